@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m bench` times the forests, and `python -m bench.accuracy` checks their scores."""
