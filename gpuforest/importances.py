@@ -1,0 +1,30 @@
+"""Impurity importances, derived from a fitted forest on demand."""
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.cpu.importances import add_decreases, write_depths
+from gpuforest_kernels.layout import Array, many_classes
+
+from .forest import Forest
+
+
+def impurity_importances(forest: Forest, cpu: Backend) -> Array:
+    """Each feature's share of the impurity that a tree removes, averaged over the trees. Zeros if none removes any."""
+    n_classes = len(forest.classes)
+    n_means = n_classes if many_classes(n_classes) else 2
+
+    def shares_in(tree: int) -> Array:
+        nodes = forest.tree_nodes(tree)
+        depths, decreases = np.empty(len(nodes), np.int32), np.zeros(forest.n_features)
+        write_depths(nodes, depths)
+        height = int(depths.max()) + 1
+        stacks = np.empty(height, np.int64), np.empty((height, n_means)), np.empty(height)
+        add_decreases(forest.trees, tree, (forest.criterion, n_classes), *stacks, decreases)
+        return _normalised(decreases)
+
+    return _normalised(sum(cpu.map(shares_in, range(forest.n_trees))))
+
+
+def _normalised(values: Array) -> Array:
+    return values / (values.sum() or 1.0)

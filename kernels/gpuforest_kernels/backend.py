@@ -1,0 +1,62 @@
+"""What the driver asks of a device."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from .layout import Array, Rules, Sampling, TrainingSet, Trees
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Backend(Protocol):
+    """Arrays belong to the device unless they are called host arrays. A `block` is a 2-D float32 or float64 array."""
+
+    name: str  # "cpu" or "cuda:N"
+    xp: Any  # its array module: NumPy or CuPy
+    n_threads: int  # how many tasks `map` runs at once
+    block_cells: int  # how many values of a table to bin in one task
+    walked_cells: int  # and how many to walk through the trees
+
+    def running(self) -> AbstractContextManager[None]:
+        """The context in which all other calls are made."""
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """The results of independent tasks, in order."""
+
+    def upload(self, array: Array) -> Array:
+        """Any array as one of this device, copied only if need be."""
+
+    def download(self, array: Array, out: Array | None = None) -> Array:
+        """An array as a host array, in `out` if that is given."""
+
+    def sort_columns(self, block: Array) -> Array:
+        """Columns x rows: each column in ascending order, with missing values last."""
+
+    def mark_levels(self, values: Array, floors: Array) -> Array:
+        """Raise the `floors` of sorted columns, and return which of their values are levels. See `levels`."""
+
+    def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
+        """Room for a binned table, in the layout that this device grows from."""
+
+    def write_ranks(self, block: Array, training: TrainingSet, first_row: int, first_column: int) -> None:
+        """Bin a block into its place in `training.bins`."""
+
+    def count_draws(self, sampling: Sampling, n_rows: int, seeds: Array) -> Array:
+        """Trees x rows, int32: how often each tree's bootstrap draws each row. `seeds` is a host array."""
+
+    def grow(
+        self, training: TrainingSet, sampling: Sampling, rules: Rules, seeds: Array, masks: Array
+    ) -> Iterator[Trees]:
+        """One tree per seed, in order, in batches. Each uses only the features in its row of `masks`.
+
+        `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words.
+        """
+
+    def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+        """Add the leaf that each row reaches in each chosen tree to its row of `votes`, in the order of the trees.
+
+        `votes` has a column per class where there are more than two, and otherwise one. Given `counts`, for the chosen
+        trees and these rows, a tree votes only on rows that it never drew.
+        """

@@ -1,0 +1,49 @@
+"""How functions are compiled: `inline` for the steps of any kernel, `cpu_kernel` for what Python calls."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.extending import register_jitable
+
+from . import cache
+
+Function = Callable[..., Any]
+
+# Kernels never allocate, so they need no reference counts, and they never raise, not even on division by zero.
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def inline(function: Function) -> Function:
+    """Make `function` callable from kernels of either device, at no cost per call."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+def cpu_kernel(function: Function) -> Function:
+    """Compile `function` on its first call, into serial code that releases the GIL."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    dispatcher._cache = _DispatcherCache(function.__name__)
+    return dispatcher
+
+
+class _DispatcherCache(NullCache):
+    """Stands in for Numba's `cache=True`, which serves stale code once a helper in another file has changed."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _entry(self, arguments: Any, codegen: Any) -> Path:
+        return cache.entry(self.name, str(tuple(arguments)), codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+
+    def load_overload(self, arguments: Any, context: Any) -> Any:
+        context.refresh()
+        stored = cache.read(self._entry(arguments, context.codegen()))
+        return None if stored is None else CompileResult._rebuild(context, *pickle.loads(stored))
+
+    def save_overload(self, arguments: Any, result: Any) -> None:
+        cache.write(self._entry(arguments, result.codegen), serialize.dumps(result._reduce()))

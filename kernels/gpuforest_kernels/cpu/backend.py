@@ -1,0 +1,130 @@
+"""Schedule the CPU's kernels on threads.
+
+The kernels are serial and release the GIL, and each call has a pool of its own. Unlike Numba's parallel loops, that
+survives a fork, and callers on several threads.
+"""
+
+import collections
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ..backend import Result, Task
+from ..layout import Array, Rules, Sampling, TrainingSet, Trees, empty_trees, many_classes, used_lengths
+from ..levels import GRADES
+from . import binning, growing, sampling, walking, workspace
+
+# Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
+ROWS_PER_TASK = 50_000
+# Values transposed at a time: they stay in the cache between being read and being written.
+TRANSPOSE_CELLS = 2**15
+
+
+class CpuBackend:
+    """See `Backend`."""
+
+    name = "cpu"
+    xp = np
+    block_cells = 2**22
+    walked_cells = 2**19  # they stay in the cache while one tree after another passes
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+
+    def running(self) -> AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        tasks = list(tasks)
+        if min(self.n_threads, len(tasks)) <= 1:
+            yield from map(function, tasks)
+            return
+        pool = ThreadPoolExecutor(self.n_threads)
+        try:
+            yield from pool.map(function, tasks)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def upload(self, array: Array) -> Array:
+        return array if isinstance(array, np.ndarray) else array.get()
+
+    def download(self, array: Array, out: Array | None = None) -> Array:
+        if out is None:
+            return array
+        np.copyto(out.view(np.uint8), array.view(np.uint8))  # NumPy copies records field by field
+        return out
+
+    def sort_columns(self, block: Array) -> Array:
+        values = _transpose(block)
+        values.sort(axis=1)
+        return values
+
+    def mark_levels(self, values: Array, floors: Array) -> Array:
+        marks = np.empty(values.shape, np.bool_)
+        binning.mark_levels(values, floors, np.zeros((len(values), 2, GRADES), np.int32), marks)
+        return marks
+
+    def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
+        n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize
+        return np.empty(n_bytes + 1, np.uint8)[:-1].view(dtype).reshape(n_rows, n_columns)  # see `workspace.Table`
+
+    def write_ranks(self, block: Array, training: TrainingSet, first_row: int, first_column: int) -> None:
+        training = training._replace(targets=np.empty(0))
+        binning.write_ranks(_transpose(block), training, first_row, first_column, np.empty(binning.SEARCHES, np.int64))
+
+    def count_draws(self, policy: Sampling, n_rows: int, seeds: Array) -> Array:
+        counts = np.zeros((len(seeds), n_rows), np.int32)
+        list(self.map(lambda tree: sampling.count_draws(policy, seeds[tree], counts[tree]), range(len(seeds))))
+        return counts
+
+    def grow(
+        self, training: TrainingSet, policy: Sampling, rules: Rules, seeds: Array, masks: Array
+    ) -> Iterator[Trees]:
+        table = workspace.table_of(training)
+        training = training._replace(bins=np.empty(0), targets=training.targets.astype(np.float64, copy=False))
+        max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
+        per_task = max(1, min(ROWS_PER_TASK // table.n_rows, -(-len(seeds) // self.n_threads)))
+        own = threading.local()
+
+        def grow_some(first: int) -> Trees:
+            if not hasattr(own, "space"):
+                room = per_task * max_samples
+                own.space = workspace.allocate(table, rules, max_samples)
+                own.trees = empty_trees(np, rules.n_classes, per_task, room, room * many_classes(rules.n_classes))
+            some, trees = slice(first, first + per_task), own.trees
+            growing.grow_trees(table, training, policy, rules, seeds[some], masks[some], own.space, trees)
+            n_trees = len(seeds[some])
+            lengths = used_lengths(trees, n_trees, trees.node_starts[n_trees], trees.share_starts[n_trees])
+            used = [array[:length] for array, length in zip(trees, lengths, strict=True)]
+            return Trees(*[self.download(array, np.empty_like(array)) for array in used])
+
+        return self.map(grow_some, range(0, len(seeds), per_task))
+
+    def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+        counts = np.empty((0, 0), np.int32) if counts is None else np.ascontiguousarray(counts)
+        room = np.empty((3, walking.WALKERS), np.int64)
+        trees = Trees(*map(_read_only, trees))
+        walking.add_votes(
+            trees, (chosen.start, chosen.stop), _read_only(np.ascontiguousarray(block)), counts, votes, room
+        )
+
+
+def _transpose(block: Array) -> Array:
+    values = np.empty(block.shape[::-1], block.dtype)
+    step = len(block) if block.flags.f_contiguous else max(TRANSPOSE_CELLS // block.shape[1], 64)
+    for start in range(0, len(block), step):
+        values[:, start : start + step] = block[start : start + step].T
+    return values
+
+
+def _read_only(array: Array) -> Array:
+    """Numba compiles anew for arrays that cannot be written, such as memory maps. Let it see no other kind."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

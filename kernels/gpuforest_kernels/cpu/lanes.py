@@ -1,0 +1,168 @@
+"""Move `Lanes` in and out of contiguous arrays, and combine the lanes of one vector.
+
+Loads and stores always touch eight elements, so buffers are padded to allow for that.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from ..arithmetic import LANES, Lanes, Number, maximum, minimum, shuffle, where
+from ..compilation import inline
+from ..layout import Array
+
+INTEGERS = Lanes(types.int32)
+
+
+def _pointer(context: Any, builder: Any, kind: types.Array, array: Any, index: Any, count: int = LANES) -> Any:
+    """Emit the address of array[index : index + count], as that of a vector."""
+    array = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in index, builder.add(index, index.type(count - 1)):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), ir.VectorType(array.data.type.pointee, count).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Eight elements from `index` on. Integers come as int32."""
+    result = Lanes(array.dtype) if isinstance(array.dtype, types.Float) else INTEGERS
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = builder.load(_pointer(context, builder, array, *values), align=1)
+        return builder.zext(vector, context.get_value_type(result)) if array.dtype.bitwidth < 32 else vector
+
+    return result(array, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, array, *values[:2])
+        narrows = array.dtype.bitwidth < lanes.dtype.bitwidth
+        builder.store(builder.trunc(values[2], pointer.type.pointee) if narrows else values[2], pointer, align=1)
+
+    return types.void(array, types.int64, lanes), emit
+
+
+@intrinsic
+def gather_ranks(typing: Any, table: Any, rows: Any, row_bytes: Any, offset: Any) -> Any:
+    """The two bytes at `offset` in each of eight rows of a table of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        ranks = ir.Constant(ir.VectorType(ir.IntType(16), LANES), None)
+        for position in map(ir.IntType(32), range(LANES)):
+            row = builder.zext(builder.extract_element(values[1], position), ir.IntType(64))
+            pointer = _pointer(
+                context, builder, table, values[0], builder.add(builder.mul(row, values[2]), values[3]), 2
+            )
+            rank = builder.load(builder.bitcast(pointer, ir.IntType(16).as_pointer()), align=1)
+            ranks = builder.insert_element(ranks, rank, position)
+        return builder.zext(ranks, context.get_value_type(INTEGERS))
+
+    return INTEGERS(table, rows, types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring array[index] into the cache. The index need not be valid."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        read, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, read, keep_close, as_data])
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    return INTEGERS(), lambda context, *_: ir.Constant(context.get_value_type(INTEGERS), list(range(LANES)))
+
+
+@intrinsic
+def first_lane(typing: Any, lanes: Any) -> Any:
+    return lanes.dtype(lanes), lambda _, builder, __, values: builder.extract_element(values[0], ir.IntType(32)(0))
+
+
+@intrinsic
+def any_lane(typing: Any, conditions: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+    return types.boolean(conditions), emit
+
+
+def _picking(*picks: int) -> Any:
+    """Make the function that picks these lanes from two vectors, whose lanes are numbered 0 to 15."""
+
+    @intrinsic
+    def pick(typing: Any, first: Any, second: Any) -> Any:
+        return first(first, first), lambda _, builder, __, values: shuffle(builder, values[0], values[1], list(picks))
+
+    return pick
+
+
+_evens, _odds = _picking(*range(0, 16, 2)), _picking(*range(1, 16, 2))
+_zip_low, _zip_high = _picking(0, 8, 1, 9, 2, 10, 3, 11), _picking(4, 12, 5, 13, 6, 14, 7, 15)
+_swap_1, _swap_2, _swap_4 = (_picking(*(lane ^ distance for lane in range(LANES))) for distance in (1, 2, 4))
+# Shifts stay inside each half of the vector where they can, which is cheaper on AVX2.
+_up_1, _up_2 = _picking(8, 0, 1, 2, 8, 4, 5, 6), _picking(8, 8, 0, 1, 8, 8, 4, 5)
+_carry_half, _last = _picking(8, 8, 8, 8, 3, 3, 3, 3), _picking(*[7] * LANES)
+
+
+@inline
+def load_pairs(array: Array, pair: int) -> tuple[Number, Number]:
+    """The first and the second members of eight pairs."""
+    low, high = load(array, 2 * pair), load(array, 2 * pair + LANES)
+    return _evens(low, high), _odds(low, high)
+
+
+@inline
+def store_pairs(array: Array, pair: int, firsts: Number, seconds: Number) -> None:
+    store(array, 2 * pair, _zip_low(firsts, seconds))
+    store(array, 2 * pair + LANES, _zip_high(firsts, seconds))
+
+
+@inline
+def running_sum(lanes: Number, before: Number) -> tuple[Number, Number]:
+    """The running sum of the lanes, on top of `before`; and its last value in every lane, to go on from."""
+    zeros = lanes ^ lanes
+    lanes = lanes + _up_1(lanes, zeros)
+    lanes = lanes + _up_2(lanes, zeros)
+    lanes = lanes + _carry_half(lanes, zeros)
+    return lanes + before, _last(lanes, lanes) + before
+
+
+@inline
+def lane_sum(lanes: Number) -> Number:
+    lanes = lanes + _swap_4(lanes, lanes)
+    lanes = lanes + _swap_2(lanes, lanes)
+    return first_lane(lanes + _swap_1(lanes, lanes))
+
+
+@inline
+def lane_min(lanes: Number) -> Number:
+    lanes = minimum(lanes, _swap_4(lanes, lanes))
+    lanes = minimum(lanes, _swap_2(lanes, lanes))
+    return first_lane(minimum(lanes, _swap_1(lanes, lanes)))
+
+
+@inline
+def lane_max(lanes: Number) -> Number:
+    lanes = maximum(lanes, _swap_4(lanes, lanes))
+    lanes = maximum(lanes, _swap_2(lanes, lanes))
+    return first_lane(maximum(lanes, _swap_1(lanes, lanes)))
+
+
+@inline
+def load_within(array: Array, index: int, stop: int) -> Number:
+    """As `load`, but lanes from `stop` on repeat the first. They then change no least or greatest value."""
+    lanes = load(array, index)
+    return where(lane_numbers() < stop - index, lanes, first_lane(lanes))

@@ -1,0 +1,62 @@
+"""Turn a kernel and its arguments into machine code and parameter words. All use of numba-cuda's internals is here.
+
+numba-cuda only compiles; CuPy loads and launches the result. That keeps a launch to microseconds, lets compiled
+kernels be cached like the CPU's, and allows fused multiply-adds to be switched off.
+"""
+
+import struct
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from ..compilation import Function
+
+# Every kernel runs in blocks of this many threads, and gives each warp its own task.
+BLOCK_THREADS = 128
+
+_SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
+
+
+def flatten(argument: Any, words: list[int]) -> Hashable:
+    """Append `argument` to `words` as Numba lays out kernel parameters, and return a key that stands for its type."""
+    if isinstance(argument, tuple):
+        return type(argument), *[flatten(member, words) for member in argument]
+    if type(argument) in _SCALARS:
+        words.append(struct.unpack("q", struct.pack("d", argument))[0] if type(argument) is float else argument)
+        return type(argument)
+    words += 0, 0, argument.size, argument.itemsize, argument.data.ptr, *argument.shape, *argument.strides
+    return argument.dtype, argument.ndim, "C" if argument.flags.c_contiguous else "A"
+
+
+def numba_type(key: Any) -> types.Type:
+    """The type that a key from `flatten` stands for."""
+    if not isinstance(key, tuple):
+        return _SCALARS[key]
+    if isinstance(key[0], np.dtype):
+        return types.Array(from_dtype(key[0]), *key[1:])
+    return types.BaseTuple.from_types([numba_type(member) for member in key[1:]], key[0])
+
+
+def compile_ptx(kernel: Function, signature: tuple[types.Type, ...], capability: tuple[int, int]) -> str:
+    """PTX in which every float operation rounds by itself, as it does on the CPU."""
+    if not hasattr(np, "row_stack"):  # numba-cuda 0.30 asks for it while it loads, and NumPy 2.5 has dropped it
+        vars(np)["row_stack"] = np.vstack
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.cuda.compiler import _compile_pyfunc_with_fixup
+
+    with global_compiler_lock:
+        library, _ = _compile_pyfunc_with_fixup(
+            kernel, signature, device=False, abi="numba", cc=capability, launch_bounds=BLOCK_THREADS
+        )
+        library._nvvm_options = {**library._nvvm_options, "fma": False}
+        return library.get_asm_str(capability).replace(library._entry_name, kernel.__name__)
+
+
+def assemble(ptx: str, capability: tuple[int, int]) -> bytes:
+    """Machine code for one kind of GPU. Unlike PTX, it loads on a driver that is older than the toolkit."""
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
+    options = LinkerOptions(arch="sm_{}{}".format(*capability))
+    return bytes(Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code)

@@ -1,0 +1,78 @@
+"""Which of a column's values become its levels, and the rank of a value among them.
+
+A column with few enough distinct values keeps them all. Any other keeps two kinds:
+
+- a *sample* of its distinct values, chosen by their hash, which follows their density;
+- the least value in each occupied *bucket* of floats that agree in their leading bits, so that far tails and both
+  sides of a wide gap keep levels of their own, however few rows they hold.
+
+Each value has a grade of both kinds, and is kept if either grade reaches the column's *floor* of that kind. Floors are
+as low as the quotas allow. More rows can only raise them, so what is kept from each part of a column includes all that
+the whole column keeps, and parts merge to the same levels in any order.
+"""
+
+from numba import uint64
+
+from .arithmetic import bit_length, reinterpret, to_float64, where
+from .compilation import inline
+from .draws import mix
+from .layout import MAX_LEVELS, Array
+from .splits import middle
+
+GRADES = 65
+BUCKET_QUOTA = 8191  # above the 4,096 signs and exponents, so a bucket never spans two powers of two
+SAMPLE_QUOTA = MAX_LEVELS - BUCKET_QUOTA
+
+
+@inline
+def is_distinct(values: Array, column: int, position: int) -> bool:
+    """Whether a value of a sorted column is a number, and the first of its run."""
+    value = values[column, position]
+    return value == value and (position == 0 or value != values[column, position - 1])
+
+
+@inline
+def grades(values: Array, column: int, position: int) -> tuple[int, int]:
+    """The sample grade and bucket grade of a distinct value. Adding zero turns -0.0 into 0.0."""
+    bits = reinterpret(to_float64(values[column, position]) + 0.0)
+    before = reinterpret(to_float64(values[column, position - 1]) + 0.0) if position > 0 else ~bits
+    return 64 - bit_length(mix(bits)), bit_length(bits ^ before)
+
+
+@inline
+def raise_floors(tallies: Array, floors: Array, column: int) -> None:
+    """Raise a column's floors until both quotas hold. `tallies[column, kind, grade]` counts its distinct values."""
+    n_distinct = 0
+    for grade in range(GRADES):
+        n_distinct += tallies[column, 0, grade]
+    if n_distinct <= MAX_LEVELS and floors[column, 0] == 0:
+        return
+    for kind in range(2):
+        floor, n_kept = GRADES, 0
+        quota = BUCKET_QUOTA if kind else SAMPLE_QUOTA
+        while floor > floors[column, kind] and n_kept + tallies[column, kind, floor - 1] <= quota:
+            floor -= 1
+            n_kept += tallies[column, kind, floor]
+        floors[column, kind] = floor
+
+
+@inline
+def is_level(values: Array, floors: Array, column: int, position: int) -> bool:
+    if not is_distinct(values, column, position):
+        return False
+    sample_grade, bucket_grade = grades(values, column, position)
+    return sample_grade >= floors[column, 0] or bucket_grade >= floors[column, 1]
+
+
+@inline
+def narrow(levels: Array, below: int, half: int, value: float) -> int:
+    """One step of the binary search for the last level that is at most `value`."""
+    return where(levels[uint64(below + half)] <= value, below + half, below)
+
+
+@inline
+def nearest_rank(levels: Array, first: int, last: int, below: int, value: float, missing: int) -> int:
+    """The rank of the level nearest to `value`, given where the search among levels[first : last + 1] ended."""
+    above = max(min(below + 1, last), below)  # a column that is all missing has no levels
+    nearest = where(value > middle(levels[uint64(below)], levels[uint64(above)]), above, below)
+    return where(value == value, nearest - first, missing)
