@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import MAX_LEVELS, Array, TrainingSet
+from gpuforest_kernels.layout import MAX_LEVELS, Array, Levels, TrainingSet
 
 from .blocks import slices
 from .tables import Table
@@ -78,25 +78,20 @@ def thin(levels: Array, max_bins: int) -> Array:
 
 def bin_table(table: Table, targets: Array, max_bins: int, backend: Backend) -> TrainingSet:
     xp, summary = backend.xp, summarise_table(table, backend)
-    levels, counts = summary.levels, backend.download(summary.counts)
+    values, counts = summary.levels, backend.download(summary.counts)
     if counts.max() > max_bins:
-        columns = [thin(column, max_bins) for column in np.split(backend.download(levels), counts.cumsum()[:-1])]
-        levels, counts = backend.upload(np.concatenate(columns)), np.array([len(column) for column in columns])
+        columns = [thin(column, max_bins) for column in np.split(backend.download(values), counts.cumsum()[:-1])]
+        values, counts = backend.upload(np.concatenate(columns)), np.array([len(column) for column in columns])
 
     has_missing = bool(summary.has_missing.any())
     dtype = np.uint8 if counts.max() + has_missing <= 256 else np.uint16
-    training = TrainingSet(
-        bins=backend.empty_bins(*table.shape, dtype),
-        missing=int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS,
-        levels=xp.concatenate([levels, xp.zeros(1)]),  # so that the search in a column with no levels stays in bounds
-        level_starts=backend.upload(np.concatenate([[0], counts.cumsum()])),
-        targets=targets,
-    )
+    bins, missing = backend.empty_bins(*table.shape, dtype), int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS
+    levels = Levels(xp.concatenate([values, xp.zeros(1)]), backend.upload(np.concatenate([[0], counts.cumsum()])))
 
     def write_ranks(place: tuple[slice, slice]) -> None:
-        backend.write_ranks(table.block(*place), training, place[0].start, place[1].start)
+        backend.write_ranks(table.block(*place), levels, place[1].start, missing, bins[place])
 
     column_slices = slices(table.shape[1], RANKED_COLUMNS)
     row_slices = slices(table.shape[0], backend.block_cells // column_slices[0].stop, backend.n_threads)
     list(backend.map(write_ranks, itertools.product(row_slices, column_slices)))
-    return training
+    return TrainingSet(bins, missing, levels, targets)

@@ -163,6 +163,12 @@ to_int32, to_float32, to_float64 = _conversion(types.int32), _conversion(types.f
 
 
 @intrinsic
+def same_type(typing: Any, number: Any, like: Any) -> Any:
+    """A scalar cast to the type of another. Numba widens all arithmetic on integers to 64 bits; this narrows it again."""
+    return like(number, like), lambda context, builder, _, values: context.cast(builder, values[0], number, like)
+
+
+@intrinsic
 def reinterpret(typing: Any, number: Any) -> Any:
     """A float's bits as the signed integer of its width, or the reverse."""
     pairs = {types.float32: types.int32, types.float64: types.int64}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
-from .layout import Array, Rules, Sampling, TrainingSet, Trees
+from .layout import Array, Levels, Rules, Sampling, TrainingSet, Trees
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -40,8 +40,8 @@ class Backend(Protocol):
     def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
         """Room for a binned table, in the layout that this device grows from."""
 
-    def write_ranks(self, block: Array, training: TrainingSet, first_row: int, first_column: int) -> None:
-        """Bin a block into its place in `training.bins`."""
+    def write_ranks(self, block: Array, levels: Levels, first_column: int, missing: int, bins: Array) -> None:
+        """Bin a block whose columns start at `first_column` into `bins`, its own part of the table."""
 
     def count_draws(self, sampling: Sampling, n_rows: int, seeds: Array) -> Array:
         """Trees x rows, int32: how often each tree's bootstrap draws each row. `seeds` is a host array."""

@@ -44,13 +44,19 @@ class Trees(NamedTuple):
     shares: Array  # float64: each one's part of the leaf's weight
 
 
+class Levels(NamedTuple):
+    """The values that ranks stand for."""
+
+    values: Array  # float64: each column's in ascending order, end to end, and one more as padding
+    starts: Array  # int64: each column's first level, then the number of levels
+
+
 class TrainingSet(NamedTuple):
     """A binned table and its targets."""
 
     bins: Array  # uint8 or uint16, rows x columns: each value's rank among its column's levels
     missing: int  # the rank that stands for a missing value
-    levels: Array  # float64: each column's levels in ascending order, end to end
-    level_starts: Array  # int64: each column's first level, then the number of levels
+    levels: Levels
     targets: Array  # float32 or float64: the target, or the class's number
 
 

@@ -12,7 +12,7 @@ from numba import uint64
 from .arithmetic import Number, bit_length, maximum, minimum, spread, to_int32, where
 from .compilation import inline
 from .criteria import ZERO, channel_term, limit_leaf_size, split_gain
-from .layout import CELLS, MAX_LEVELS, Array, Rules, TrainingSet, many_classes
+from .layout import CELLS, MAX_LEVELS, Array, Levels, Rules, many_classes
 
 MISSING_LEFT = 1 << 16  # a choice's flag, above its boundary
 CHOICE_BITS = 17
@@ -121,17 +121,25 @@ def empty_tally(like: Number) -> Tally:
 
 
 @inline
+def merge_tallies(first: Tally, second: Tally) -> Tally:
+    return Tally(
+        to_int32(first.left_rows + second.left_rows),
+        to_int32(first.left_weight + second.left_weight),
+        maximum(first.low, second.low),
+        minimum(first.high, second.high),
+        maximum(first.has_missing, second.has_missing),
+    )
+
+
+@inline
 def tally_row(tally: Tally, rank: Number, weight: Number, missing: int, choice: int) -> Tally:
     """Add a row to the tally. With a weight of zero it is a copy of another, and does not count again."""
     is_left = goes_left(rank, missing, choice)
-    left_weight = where(is_left, weight, 0)
-    return Tally(
-        to_int32(tally.left_rows + minimum(left_weight, 1)),
-        to_int32(tally.left_weight + left_weight),
-        to_int32(maximum(tally.low, where(is_left, sorting_rank(rank, missing, MISSING_LEFT), 0))),
-        to_int32(minimum(tally.high, where(is_left, NO_RANK, sorting_rank(rank, missing, 0)))),
-        to_int32(where(rank == missing, 1, tally.has_missing)),
-    )
+    left_weight = to_int32(where(is_left, weight, 0))
+    low = to_int32(where(is_left, sorting_rank(rank, missing, MISSING_LEFT), 0))
+    high = to_int32(where(is_left, NO_RANK, sorting_rank(rank, missing, 0)))
+    is_missing = to_int32(where(rank == missing, 1, 0))
+    return merge_tallies(tally, Tally(to_int32(minimum(left_weight, 1)), left_weight, low, high, is_missing))
 
 
 @inline
@@ -148,16 +156,16 @@ def middle(low: float, high: float) -> float:
 
 
 @inline
-def write_split(node: Any, training: TrainingSet, feature: int, gap: tuple, missing_left: bool, number: int) -> None:
+def write_split(node: Any, levels: Levels, feature: int, gap: tuple, missing_left: bool, number: int) -> None:
     """Fill in a tree's split `number`, counted depth first. Its threshold is the middle of the tally's (low, high).
 
     If only missing values go right, `high` is NO_RANK and every number goes left.
     """
     low, high = gap
-    first = training.level_starts[uint64(feature)]
+    first = levels.starts[uint64(feature)]
     if high == NO_RANK:
         node.value = math.inf
     else:
-        node.value = middle(training.levels[uint64(first + low)], training.levels[uint64(first + high)])
+        node.value = middle(levels.values[uint64(first + low)], levels.values[uint64(first + high)])
     node.feature = feature
     node.child = 2 * number + 2 - missing_left

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import Result, Task
-from ..layout import Array, Rules, Sampling, TrainingSet, Trees, empty_trees, many_classes, used_lengths
+from ..layout import Array, Levels, Rules, Sampling, TrainingSet, Trees, empty_trees, many_classes, used_lengths
 from ..levels import GRADES
 from . import binning, growing, sampling, walking, workspace
 
@@ -74,9 +74,10 @@ class CpuBackend:
         n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize
         return np.empty(n_bytes + 1, np.uint8)[:-1].view(dtype).reshape(n_rows, n_columns)  # see `workspace.Table`
 
-    def write_ranks(self, block: Array, training: TrainingSet, first_row: int, first_column: int) -> None:
-        training = training._replace(targets=np.empty(0))
-        binning.write_ranks(_transpose(block), training, first_row, first_column, np.empty(binning.SEARCHES, np.int64))
+    def write_ranks(self, block: Array, levels: Levels, first_column: int, missing: int, bins: Array) -> None:
+        binning.write_ranks(
+            _transpose(block), levels, first_column, missing, bins, np.empty(binning.SEARCHES, np.int64)
+        )
 
     def count_draws(self, policy: Sampling, n_rows: int, seeds: Array) -> Array:
         counts = np.zeros((len(seeds), n_rows), np.int32)

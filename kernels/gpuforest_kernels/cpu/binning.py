@@ -3,7 +3,7 @@
 from numba import uint64
 
 from ..compilation import cpu_kernel
-from ..layout import MAX_LEVELS, Array, TrainingSet
+from ..layout import MAX_LEVELS, Array, Levels
 from ..levels import grades, is_distinct, is_level, narrow, nearest_rank, raise_floors
 
 # Searches that advance in step, so that each one's wait for memory hides behind the others'.
@@ -31,12 +31,12 @@ def mark_levels(values: Array, floors: Array, tallies: Array, marks: Array) -> N
 
 
 @cpu_kernel
-def write_ranks(values: Array, training: TrainingSet, first_row: int, first_column: int, found: Array) -> None:
+def write_ranks(values: Array, levels: Levels, first_column: int, missing: int, bins: Array, found: Array) -> None:
     """Bin `values`, which is columns x rows. `found` is room for SEARCHES positions."""
     n_columns, n_rows = values.shape
     for column in range(n_columns):
         feature = uint64(first_column + column)
-        first, stop = training.level_starts[feature], training.level_starts[feature + 1]
+        first, stop = levels.starts[feature], levels.starts[feature + 1]
         for start in range(0, n_rows, SEARCHES):
             some = values[column, start : start + SEARCHES]
             for search in range(some.size):
@@ -45,8 +45,8 @@ def write_ranks(values: Array, training: TrainingSet, first_row: int, first_colu
             while remaining > 1:
                 half = remaining >> 1
                 for search in range(some.size):
-                    found[search] = narrow(training.levels, found[search], half, some[search])
+                    found[search] = narrow(levels.values, found[search], half, some[search])
                 remaining -= half
             for search in range(some.size):
-                rank = nearest_rank(training.levels, first, stop - 1, found[search], some[search], training.missing)
-                training.bins[uint64(first_row + start + search), feature] = rank
+                rank = nearest_rank(levels.values, first, stop - 1, found[search], some[search], missing)
+                bins[uint64(start + search), column] = rank

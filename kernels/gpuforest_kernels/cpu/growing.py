@@ -14,7 +14,7 @@ from ..leaves import leaf_writer
 from ..splits import CHOICE_BITS, features_wanted, may_split, missing_goes_left, write_split
 from .features import admit, extend_queue, forget_constants, gather, note_constant, rank_range, stretch_start
 from .histograms import assign_channels, score_by_histogram
-from .lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_within, store_pairs
+from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_within, store_pairs
 from .partition import partition, tally_split
 from .sampling import list_samples
 from .small_nodes import inspect, score_exactly
@@ -79,7 +79,7 @@ def grow_trees(
             tally = tally_split(ranks, first, n_rows, space.sums.pairs, table.missing, choice)
             missing_left = missing_goes_left(choice, tally, n_rows)
             split = trees.nodes[uint64(first_node + node.number)]
-            write_split(split, training, feature, (tally.low, tally.high), missing_left, n_splits)
+            write_split(split, training.levels, feature, (tally.low, tally.high), missing_left, n_splits)
 
             start = node.start + where(node.depth & 1 == 0, space.half, -space.half)
             middle, stop = start + tally.left_rows, start + n_rows

@@ -7,7 +7,7 @@ from ..compilation import inline
 from ..criteria import ZERO, channel_term, limit_leaf_size, split_gain
 from ..layout import CELLS, Array, Rules, many_classes
 from ..splits import MISSING_LEFT, cell_boundary, cell_of, cell_shift
-from .lanes import first_lane, lane_numbers, load, load_pairs, running_sum, store, store_pairs
+from ..lanes import first_lane, lane_numbers, load, load_pairs, running_sum, store, store_pairs
 from .workspace import PLANE, Sums
 
 

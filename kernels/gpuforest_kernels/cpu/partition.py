@@ -6,7 +6,7 @@ from ..arithmetic import LANES, where
 from ..compilation import inline
 from ..layout import Array, Samples
 from ..splits import Tally, empty_tally, goes_left, tally_row
-from .lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_pairs
+from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_pairs
 
 
 @inline

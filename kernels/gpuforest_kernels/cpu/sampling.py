@@ -3,7 +3,7 @@
 from numba import uint64
 
 from ..compilation import cpu_kernel, inline
-from ..draws import drawn_row
+from ..draws import drawn_row, row_at, row_weight
 from ..layout import Array, Samples, Sampling
 
 
@@ -24,11 +24,8 @@ def list_samples(sampling: Sampling, targets: Array, seed: int, counts: Array, s
     _count(sampling, seed, counts)
     n_samples = 0
     for position in range(counts.size):
-        row = uint64(sampling.order[position] if sampling.order.size else position)
-        if sampling.n_draws:
-            weight, counts[row] = float(counts[row]), 0
-        else:
-            weight = sampling.weights[row] if sampling.weights.size else 1.0
+        row = uint64(row_at(sampling, position))
+        weight, counts[row] = row_weight(sampling, counts, row), 0
         at = uint64(n_samples)
         samples.rows[at], samples.weights[at], samples.targets[at] = row, weight, targets[row]
         n_samples += weight > 0

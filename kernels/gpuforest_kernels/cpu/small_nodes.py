@@ -4,7 +4,7 @@ from ..arithmetic import LANES, where
 from ..compilation import inline
 from ..layout import Array, Rules
 from ..splits import MISSING_LEFT, exact_gain, sorting_rank
-from .lanes import any_lane, load, store
+from ..lanes import any_lane, load, store
 from .workspace import Sums
 
 

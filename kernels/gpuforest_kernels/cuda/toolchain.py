@@ -4,6 +4,8 @@ numba-cuda only compiles; CuPy loads and launches the result. That keeps a launc
 kernels be cached like the CPU's, and allows fused multiply-adds to be switched off.
 """
 
+import functools
+import importlib.metadata
 import struct
 from collections.abc import Hashable
 from typing import Any
@@ -13,7 +15,7 @@ from numba import from_dtype, types
 
 from ..compilation import Function
 
-# Every kernel runs in blocks of this many threads, and gives each warp its own task.
+# Every kernel runs in blocks of this many threads, and gives each warp or each thread a task of its own.
 BLOCK_THREADS = 128
 
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
@@ -27,7 +29,7 @@ def flatten(argument: Any, words: list[int]) -> Hashable:
         words.append(struct.unpack("q", struct.pack("d", argument))[0] if type(argument) is float else argument)
         return type(argument)
     words += 0, 0, argument.size, argument.itemsize, argument.data.ptr, *argument.shape, *argument.strides
-    return argument.dtype, argument.ndim, "C" if argument.flags.c_contiguous else "A"
+    return argument.dtype, argument.ndim, "C" if argument.ndim == 1 and argument.flags.c_contiguous else "A"
 
 
 def numba_type(key: Any) -> types.Type:
@@ -60,3 +62,9 @@ def assemble(ptx: str, capability: tuple[int, int]) -> bytes:
 
     options = LinkerOptions(arch="sm_{}{}".format(*capability))
     return bytes(Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code)
+
+
+@functools.cache
+def version() -> str:
+    """Of what compiles the kernels. Code from CUDA 13 does not load under a CUDA 12 driver."""
+    return " ".join(map(importlib.metadata.version, ("numba-cuda", "cuda-bindings")))

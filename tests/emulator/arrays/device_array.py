@@ -65,6 +65,9 @@ class ndarray:
         if host.shape != self.shape:
             raise ValueError(f"Shape mismatch: the host has {host.shape} and the device {self.shape}")
 
+    def __dlpack_device__(self):
+        return 2, 0  # The first CUDA device.
+
     def item(self):
         return self._values.item()
 
@@ -134,7 +137,7 @@ class ndarray:
 
 def checked_dtype(dtype):
     dtype = np.dtype(dtype)
-    if dtype.char not in DTYPE_CODES or dtype.fields or not dtype.isnative:
+    if not (dtype.char in DTYPE_CODES or dtype.fields) or not dtype.isnative:  # CuPy 14 stores and copies records.
         raise TypeError(f"Unsupported dtype {dtype}")
     return dtype
 

@@ -10,9 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..arithmetic import LANES, Lanes, Number, maximum, minimum, shuffle, where
-from ..compilation import inline
-from ..layout import Array
+from .arithmetic import LANES, Lanes, Number, maximum, minimum, shuffle, where
+from .compilation import inline
+from .layout import Array
 
 INTEGERS = Lanes(types.int32)
 
@@ -32,7 +32,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     result = Lanes(array.dtype) if isinstance(array.dtype, types.Float) else INTEGERS
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = builder.load(_pointer(context, builder, array, *values), align=1)
+        vector = builder.load(_pointer(context, builder, array, *values), align=array.dtype.bitwidth // 8)
         return builder.zext(vector, context.get_value_type(result)) if array.dtype.bitwidth < 32 else vector
 
     return result(array, types.int64), emit
@@ -43,7 +43,8 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, array, *values[:2])
         narrows = array.dtype.bitwidth < lanes.dtype.bitwidth
-        builder.store(builder.trunc(values[2], pointer.type.pointee) if narrows else values[2], pointer, align=1)
+        vector = builder.trunc(values[2], pointer.type.pointee) if narrows else values[2]
+        builder.store(vector, pointer, align=array.dtype.bitwidth // 8)
 
     return types.void(array, types.int64, lanes), emit
 

@@ -1,0 +1,61 @@
+"""Find levels in sorted columns, and rank values among them."""
+
+from numba import cuda, int32, uint64
+
+from ..layout import Array, Levels
+from ..levels import GRADES, grades, is_distinct, is_level, narrow, nearest_rank, raise_floors
+from .gpu import WARP
+from .warp import WARPS, my_lane, split_task, thread_task, warp_in_block, warp_task
+
+GRADED_ROWS = 4096  # of one column, by one warp
+# Columns that are ranked together: their levels stay in the cache, and their ranks fill a 32-byte sector of a row.
+RANKED_COLUMNS = 16
+SHARED_TALLIES = WARPS * 2 * GRADES
+
+
+def tally_grades(n_tasks: int, values: Array, tallies: Array) -> None:
+    """A warp per column and GRADED_ROWS rows counts their distinct values by grade."""
+    if warp_task() >= n_tasks:
+        return
+    column, part = split_task(warp_task(), (values.shape[1] + GRADED_ROWS - 1) // GRADED_ROWS)
+    own = cuda.shared.array(SHARED_TALLIES, int32)[warp_in_block() * 2 * GRADES :]
+    for index in range(my_lane(), 2 * GRADES, WARP):
+        own[index] = 0
+    cuda.syncwarp()
+    for position in range(part * GRADED_ROWS + my_lane(), min((part + 1) * GRADED_ROWS, values.shape[1]), WARP):
+        if is_distinct(values, column, position):
+            sample_grade, bucket_grade = grades(values, column, position)
+            cuda.atomic.add(own, sample_grade, 1)
+            cuda.atomic.add(own, GRADES + bucket_grade, 1)
+    cuda.syncwarp()
+    for index in range(my_lane(), 2 * GRADES, WARP):
+        if own[index]:
+            cuda.atomic.add(tallies, (column, index // GRADES, index % GRADES), own[index])
+
+
+def set_floors(n_columns: int, tallies: Array, floors: Array) -> None:
+    """A thread per column."""
+    if thread_task() < n_columns:
+        raise_floors(tallies, floors, thread_task())
+
+
+def mark_levels(n_values: int, values: Array, floors: Array, marks: Array) -> None:
+    """A thread per value."""
+    if thread_task() < n_values:
+        column, position = split_task(thread_task(), values.shape[1])
+        marks[column, position] = is_level(values, floors, column, position)
+
+
+def write_ranks(n_tasks: int, block: Array, levels: Levels, first_column: int, missing: int, bins: Array) -> None:
+    """A thread per value. `bins` is the block's own part of the table."""
+    group, within = split_task(thread_task(), block.shape[0] * RANKED_COLUMNS)
+    row, column = split_task(within, RANKED_COLUMNS)
+    column += group * RANKED_COLUMNS
+    if thread_task() >= n_tasks or column >= block.shape[1]:
+        return
+    first, stop = levels.starts[first_column + column], levels.starts[first_column + column + 1]
+    value, below, remaining = block[uint64(row), uint64(column)], first, stop - first
+    while remaining > 1:
+        half = remaining >> 1
+        below, remaining = narrow(levels.values, below, half, value), remaining - half
+    bins[uint64(row), uint64(column)] = nearest_rank(levels.values, first, stop - 1, below, value, missing)

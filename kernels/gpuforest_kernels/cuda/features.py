@@ -1,0 +1,142 @@
+"""Find what varies in each open node, draw its features, and gather their ranks into contiguous stretches."""
+
+from typing import Any, NamedTuple
+
+from numba import cuda, int64, uint32, uint64
+
+from ..arithmetic import maximum, minimum, to_float64, to_int32
+from ..compilation import inline
+from ..draws import feature_at, order_length
+from ..fixed_point import fixed_amount, fixed_weight, unit_scale
+from ..layout import SMALL_ROWS, Array, Rules, Samples, allows, many_classes
+from .frontier import Finished, Frontier, finish_leaf, half_start, part_stop, place_of
+from .gpu import WARP
+from .warp import ballot, my_lane, split_task, thread_task, warp_max, warp_min, warp_task
+
+# Loads that a thread issues before it waits for the first.
+IN_FLIGHT = 8
+
+
+class Drawn(NamedTuple):
+    """The features of a level's medium and large nodes, and what their rows add to a side."""
+
+    missing: int
+    features: Array  # nodes x slots
+    ranks: Array  # uint16: for each slot in turn, a rank per position
+    words: Array  # int64 per position: its fixed weight, and in the high half its fixed amount or its class
+    candidates: Array  # nodes x slots: each feature's best split, as a `candidate`
+
+
+@inline
+def stretch_start(drawn: Drawn, slot: int) -> int:
+    return slot * drawn.words.size
+
+
+@inline
+def _note_target_range(frontier: Frontier, number: int, targets: Array, start: int, stop: int) -> None:
+    least = greatest = targets[uint64(start)]
+    position = start + my_lane()
+    while position < stop:
+        least, greatest = minimum(least, targets[uint64(position)]), maximum(greatest, targets[uint64(position)])
+        position += WARP
+    least, greatest = warp_min(least), warp_max(greatest)
+    if my_lane() == 0:
+        cuda.atomic.min(frontier.nodes["least"], number, to_float64(least))
+        cuda.atomic.max(frontier.nodes["greatest"], number, to_float64(greatest))
+
+
+def survey(n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, inherited: Array, varying: Array) -> None:
+    """A warp per chunk and 32 features, a lane for each, sets the bits of those that vary in the chunk's node.
+
+    It stops as soon as all that vary in the parent are seen to, which takes a few rows unless one is constant. The
+    first warp of each chunk also widens the node's range of targets.
+    """
+    if warp_task() >= n_tasks:
+        return
+    n_words = varying.size // frontier.nodes.size
+    index, word = split_task(warp_task(), n_words)
+    chunk = frontier.chunks[uint64(index)]
+    node, half = frontier.nodes[chunk.node], half_start(samples.rows, frontier.depth)
+    start, stop = half + chunk.start, half + part_stop(chunk, frontier.sizes.chunk, node)
+    if word == 0:
+        _note_target_range(frontier, chunk.node, samples.targets, start, stop)
+
+    feature = uint64(word * WARP + my_lane())
+    is_unknown = is_allowed = allows(inherited, node.parent * n_words, word * WARP + my_lane())
+    first_rank = bins[samples.rows[uint64(half + node.start)], feature] if is_allowed else 0
+    while start < stop and ballot(is_unknown):
+        if is_unknown:
+            difference = 0
+            for step in range(IN_FLIGHT):
+                difference |= bins[samples.rows[uint64(min(start + step, stop - 1))], feature] ^ first_rank
+            is_unknown = difference == 0
+        start += IN_FLIGHT
+    found = ballot(is_allowed and not is_unknown)
+    if my_lane() == 0 and found:
+        cuda.atomic.or_(varying, uint64(chunk.node * n_words + word), uint32(found))
+
+
+@inline
+def next_feature(key: int, place: int, n_features: int, mask: Array, first_word: int) -> tuple[int, int]:
+    """The next place after this one in a node's order whose feature is in the mask, and that feature or else -1."""
+    while place + 1 < order_length(n_features):
+        place += 1
+        feature = feature_at(key, place, n_features)
+        if feature >= 0 and allows(mask, first_word, feature):
+            return place, feature
+    return place, -1
+
+
+def draw_features(
+    n_nodes: int, frontier: Frontier, finished: Finished, varying: Array, n_features: int, drawn: Drawn
+) -> None:
+    """A thread per medium or large node lists its features, or finishes it as a leaf if it has nothing to split."""
+    number = thread_task()
+    if number >= n_nodes or frontier.nodes[number].stop - frontier.nodes[number].start <= SMALL_ROWS:
+        return
+    node, place, n_drawn = frontier.nodes[number], -1, 0
+    while node.least < node.greatest and n_drawn < drawn.features.shape[1]:
+        place, feature = next_feature(node.key, place, n_features, varying, number * (varying.size // n_nodes))
+        if feature < 0:
+            break
+        drawn.features[number, n_drawn] = feature
+        n_drawn += 1
+    node.n_drawn = n_drawn
+    if n_drawn == 0:
+        finish_leaf(finished, place_of(node), frontier.depth)
+
+
+@inline
+def fixed_pair(rules: Rules, row: int, weight: Any, target: Any, scale: float, least: Any, greatest: Any) -> tuple:
+    fixed = fixed_weight(to_float64(weight), scale, row)
+    if many_classes(rules.n_classes):
+        return fixed, to_int32(target)
+    least, greatest = to_float64(least), to_float64(greatest)
+    return fixed, fixed_amount(fixed, to_float64(target), least, unit_scale(greatest - least), row)
+
+
+def gather(n_chunks: int, rules: Rules, frontier: Frontier, bins: Array, samples: Samples, drawn: Drawn) -> None:
+    """A warp per chunk, a lane for each row in turn. This is a level's only scattered pass over the table."""
+    if warp_task() >= n_chunks:
+        return
+    chunk = frontier.chunks[warp_task()]
+    node, features = frontier.nodes[chunk.node], drawn.features[chunk.node]
+    n_drawn, half = int64(node.n_drawn), half_start(samples.rows, frontier.depth)
+    scale, least, greatest = node.scale, node.least, node.greatest
+    position, stop = chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node) if n_drawn else 0
+    ranks = cuda.local.array(IN_FLIGHT, uint32)
+    while position < stop:
+        at = uint64(half + position)
+        row, weight, target = samples.rows[at], samples.weights[at], samples.targets[at]
+        first = 0
+        while first < n_drawn:
+            for step in range(IN_FLIGHT):
+                if first + step < n_drawn:
+                    ranks[step] = bins[row, features[uint64(first + step)]]
+            for step in range(IN_FLIGHT):
+                if first + step < n_drawn:
+                    drawn.ranks[uint64(stretch_start(drawn, first + step) + position)] = ranks[step]
+            first += IN_FLIGHT
+        fixed, second = fixed_pair(rules, int64(row), weight, target, scale, least, greatest)
+        drawn.words[uint64(position)] = int64(second) << 32 | fixed
+        position += WARP

@@ -1,0 +1,145 @@
+"""The host's side of growing a batch of trees: a few launches per level, and one wait to learn the next one's size."""
+
+import math
+
+import numpy as np
+
+from ..layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees, empty_trees, many_classes
+from . import assembling, features, histograms, partition, small_nodes
+from . import sampling as sampling_kernels
+from .frontier import CHUNK, LEAF, OPEN, SPLIT, STRIPE, Finished, Frontier, Sizes, open_roots
+from .gpu import Gpu
+
+
+def expected_samples(sampling: Sampling, n_rows: int) -> int:
+    """About how many rows are in a tree's bag. Uneven odds only lower it."""
+    return math.ceil(n_rows * -math.expm1(-sampling.n_draws / n_rows)) if sampling.n_draws else n_rows
+
+
+def tree_bytes(training: TrainingSet, sampling: Sampling, rules: Rules) -> int:
+    """About the most device memory that one tree of a batch takes.
+
+    Per sample, that is two copies of it, the records of finished nodes, and the larger of a level's scratch space and
+    the fitted nodes.
+    """
+    n_rows, n_features = training.bins.shape
+    per_node = 8 * (OPEN.itemsize + CHUNK.itemsize) + n_features // 2 + 24 * rules.max_features
+    level = 8 + 3 * rules.max_features + per_node // SMALL_ROWS
+    return 4 * n_rows + expected_samples(sampling, n_rows) * (40 + 33 + max(level, 76))
+
+
+def count_draws(gpu: Gpu, sampling: Sampling, n_rows: int, seeds: Array) -> Array:
+    counts = gpu.xp.zeros((len(seeds), n_rows if sampling.n_draws else 0), np.int32)
+    gpu.per_thread(sampling_kernels.count_draws, len(seeds) * sampling.n_draws, sampling, seeds, counts)
+    return counts
+
+
+def grow_batch(
+    gpu: Gpu, training: TrainingSet, sampling: Sampling, rules: Rules, seeds: Array, masks: Array, sizes: Sizes
+) -> Trees:
+    seeds = gpu.upload(seeds)
+    samples, tree_starts = _list_samples(gpu, training, sampling, seeds)
+    n_samples, xp = len(samples.rows) // 2, gpu.xp
+    finished = Finished(xp.zeros(n_samples + 1, np.uint8), xp.empty(n_samples, LEAF), xp.empty(n_samples, SPLIT))
+
+    roots = _empty_frontier(gpu, 0, sizes, len(seeds), n_samples)
+    gpu.per_warp(open_roots, len(seeds), rules, roots, finished, tree_starts, seeds, sampling.total_weight)
+    _grow_levels(gpu, training, rules, roots, gpu.upload(masks.ravel()), samples, finished)
+    return _assemble(gpu, training, rules, samples, finished, tree_starts)
+
+
+def _list_samples(gpu: Gpu, training: TrainingSet, sampling: Sampling, seeds: Array) -> tuple[Samples, Array]:
+    """The trees' in-bag rows in the first half of new arrays, and where each tree's start."""
+    xp, n_rows = gpu.xp, len(training.bins)
+    counts = count_draws(gpu, sampling, n_rows, seeds)
+    per_tree = -(-n_rows // sampling_kernels.LISTED_ROWS)
+    n_tasks = len(seeds) * per_tree
+    sizes = xp.zeros(n_tasks + 1, np.int64)
+    gpu.per_warp(sampling_kernels.count_samples, n_tasks, sampling, counts, n_rows, sizes[1:])
+    starts = sizes.cumsum()
+
+    # Counts of draws travel as float32 unless one could pass 2**24, where that stops being exact.
+    is_narrow = sampling.weights.size == 0 and (sampling.n_draws <= 2**24 or int(counts.max()) <= 2**24)
+    dtypes = np.uint32, np.float32 if is_narrow else np.float64, training.targets.dtype
+    n_samples = int(starts[-1])
+    samples = Samples(*(xp.empty(2 * n_samples, dtype) for dtype in dtypes))
+    gpu.per_warp(sampling_kernels.list_samples, n_tasks, sampling, counts, training.targets, starts, samples)
+    return samples, starts[::per_tree].copy()
+
+
+def _empty_frontier(gpu: Gpu, depth: int, sizes: Sizes, n_nodes: int, n_samples: int) -> Frontier:
+    """Room for this many nodes, over at most this many samples."""
+    xp, n_large = gpu.xp, min(n_nodes, n_samples // sizes.large)
+    chunks, stripes = n_nodes + n_samples // sizes.chunk, n_large + n_samples // sizes.stripe
+    arrays = xp.empty(n_nodes, OPEN), xp.empty(chunks, CHUNK), xp.empty(stripes, STRIPE), xp.zeros(2, np.int64)
+    return Frontier(depth, sizes, *arrays)
+
+
+def _grow_levels(
+    gpu: Gpu,
+    training: TrainingSet,
+    rules: Rules,
+    frontier: Frontier,
+    masks: Array,
+    samples: Samples,
+    finished: Finished,
+) -> None:
+    xp, bins, n_slots, n_samples = gpu.xp, training.bins, rules.max_features, len(finished.leaves)
+    ranks, words = xp.empty(n_slots * n_samples, np.uint16), xp.empty(n_samples, np.int64)
+    n_words, inherited = -(-bins.shape[1] // 32), masks
+    while True:
+        n_nodes, n_chunks, n_large, n_stripes = gpu.download(frontier.counts).view(np.uint32).tolist()
+        if n_nodes == 0:
+            return
+        frontier = frontier._replace(nodes=frontier.nodes[:n_nodes])
+        varying = xp.zeros(n_nodes * n_words, np.uint32)
+        gpu.per_warp(features.survey, n_chunks * n_words, frontier, bins, samples, inherited, varying)
+        table = small_nodes.Table(bins, training.missing, varying, 0)
+        gpu.per_warp(small_nodes.grow_small, n_nodes, rules, frontier, table, samples, finished)
+
+        per_slot = n_nodes, n_slots
+        drawn = features.Drawn(
+            training.missing, xp.empty(per_slot, np.uint32), ranks, words, xp.empty(per_slot, np.int64)
+        )
+        gpu.per_thread(features.draw_features, n_nodes, frontier, finished, varying, bins.shape[1], drawn)
+        gpu.per_warp(features.gather, n_chunks, rules, frontier, bins, samples, drawn)
+
+        n_cells = n_large * n_slots * histograms.stored_cells(rules.n_classes)
+        large = histograms.Large(xp.zeros((n_large, n_slots, 3), np.int32), xp.zeros(n_cells, np.int32))
+        gpu.per_warp(histograms.measure_stripes, n_stripes * n_slots, frontier, drawn, large)
+        gpu.per_warp(histograms.count_stripes, n_stripes * n_slots, rules, frontier, drawn, large)
+        gpu.per_warp(histograms.score_features, n_nodes * n_slots, rules, frontier, drawn, large)
+
+        n_parents = min(n_nodes, n_samples // SMALL_ROWS)
+        below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * n_parents, n_samples)
+        gpu.per_warp(partition.tally_chunks, n_chunks, frontier, drawn)
+        gpu.per_warp(partition.branch, n_nodes, rules, frontier, drawn, finished, below)
+        gpu.per_warp(partition.partition, n_chunks, frontier, drawn, samples)
+        frontier, inherited = below, varying
+
+
+def _assemble(
+    gpu: Gpu, training: TrainingSet, rules: Rules, samples: Samples, finished: Finished, tree_starts: Array
+) -> Trees:
+    xp, n_trees = gpu.xp, len(tree_starts) - 1
+    finished.halves[-1] = 1  # a leaf past the end, where the last one stops
+    starts = xp.flatnonzero(finished.halves)
+    n_leaves = len(starts) - 1
+    leaves = assembling.Leaves(starts, xp.empty(len(finished.halves), np.int32), xp.zeros(1, np.int64))
+    leaves.numbers[starts] = xp.arange(len(starts), dtype=np.int32)
+    first_leaves = leaves.numbers[tree_starts].astype(np.int64)
+
+    if many_classes(rules.n_classes):
+        counts = xp.zeros(n_leaves + 1, np.int64)
+        gpu.per_thread(assembling.count_leaf_shares, n_leaves, leaves, finished, samples, counts[1:])
+        leaves = leaves._replace(first_shares=counts.cumsum())
+    trees = empty_trees(xp, rules.n_classes, n_trees, n_leaves, int(leaves.first_shares[-1]))
+    trees.node_starts[:] = 2 * first_leaves - xp.arange(n_trees + 1)
+    if many_classes(rules.n_classes):
+        trees.share_starts[:] = leaves.first_shares[first_leaves]
+
+    long = xp.flatnonzero(starts[1:] - starts[:-1] > assembling.THREAD_ROWS)
+    gpu.per_thread(assembling.write_splits, n_leaves, leaves, finished, training.levels, trees)
+    gpu.per_thread(assembling.write_leaves, n_leaves, rules, leaves, finished, samples, trees, long[:0])
+    gpu.per_warp(assembling.write_leaves, len(long), rules, leaves, finished, samples, trees, long)
+    return trees
