@@ -8,7 +8,9 @@ import functools
 import importlib.metadata
 import struct
 from collections.abc import Hashable
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from numba import from_dtype, types
@@ -48,7 +50,9 @@ def compile_ptx(kernel: Function, signature: tuple[types.Type, ...], capability:
     from numba.core.compiler_lock import global_compiler_lock
     from numba.cuda.compiler import _compile_pyfunc_with_fixup
 
-    with global_compiler_lock:
+    # To compile a helper, numba-cuda would open a context of its own on the first GPU, only to ask its capability.
+    device = SimpleNamespace(compute_capability=capability)
+    with global_compiler_lock, mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
         library, _ = _compile_pyfunc_with_fixup(
             kernel, signature, device=False, abi="numba", cc=capability, launch_bounds=BLOCK_THREADS
         )
