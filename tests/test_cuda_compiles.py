@@ -22,7 +22,7 @@ def all_kernels():
         for function in vars(importlib.import_module(module.name)).values():
             if inspect.isfunction(function) and function.__module__ == module.name:
                 source = inspect.getsource(function)
-                if source.startswith("def ") and re.search(r"(warp|thread)_task\(\)", source):
+                if re.match(r"(@registers.*\n)?def [a-z]\w*\(\s*n_\w+: int", source) and "-> None" in source:
                     yield function
 
 

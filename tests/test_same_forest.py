@@ -54,6 +54,9 @@ def n_rows(request, cuda, monkeypatch):
 
     sizes = Sizes(chunk=8, stripe=50, large=0) if request.param == "large" else Sizes(chunk=100, large=10**6)
     monkeypatch.setattr(CudaBackend, "sizes", sizes)
+    if request.param == "large":
+        monkeypatch.setattr("gpuforest_kernels.cuda.growing.SORTED_TABLE_BYTES", 0)
+        monkeypatch.setattr("gpuforest_kernels.cuda.growing.SORTED_STRIPES", 0)
     return 32 if request.param == "small" else 700
 
 

@@ -14,6 +14,7 @@ from .layout import ENTROPY, Rules
 NO_GAIN = np.float32(-1)  # of a split that is not allowed; a gain of zero is allowed
 ZERO, ONE = np.float32(0), np.float32(1)
 
+_SHRINK = np.float32(2**-40)
 _ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 _LOG_2, _TWO, _TWO_THIRDS, _TWO_FIFTHS, _TWO_SEVENTHS = np.float32([np.log(2), 2, 2 / 3, 2 / 5, 2 / 7])
 
@@ -59,8 +60,9 @@ def split_gain(rules: Rules, terms: Number, left_weight: Number, weight: int) ->
     """The gain from the sum of the channels' terms, or NO_GAIN if a side is empty."""
     if rules.criterion == ENTROPY:
         gain = maximum(terms, ZERO)
-    else:
-        gain = terms / (to_float32(left_weight) * to_float32(weight - left_weight))
+    else:  # zeros and huge numbers would send a GPU's division down its slow path
+        sizes = to_float32(left_weight) * to_float32(weight - left_weight)
+        gain = maximum(terms * _SHRINK, _SHRINK) / maximum(sizes, ONE)
     return where((left_weight > 0) & (left_weight < weight), gain, NO_GAIN)
 
 

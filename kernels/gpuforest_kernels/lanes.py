@@ -50,6 +50,18 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def store_ranks(typing: Any, ranks: Any, index: Any, lanes: Any) -> Any:
+    """As `store` into uint16, at a multiple of eight. A GPU then makes one access of it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, words = _pointer(context, builder, ranks, *values[:2]), ir.VectorType(ir.IntType(32), LANES // 2)
+        vector = builder.bitcast(builder.trunc(values[2], pointer.type.pointee), words)
+        builder.store(vector, builder.bitcast(pointer, words.as_pointer()), align=16)
+
+    return types.void(ranks, types.int64, lanes), emit
+
+
+@intrinsic
 def gather_ranks(typing: Any, table: Any, rows: Any, row_bytes: Any, offset: Any) -> Any:
     """The two bytes at `offset` in each of eight rows of a table of bytes."""
 

@@ -7,7 +7,7 @@ packed in a `choice`. Among equal gains the feature drawn first wins, and then t
 import math
 from typing import Any, NamedTuple
 
-from numba import uint64
+from numba import uint32, uint64
 
 from .arithmetic import Number, bit_length, maximum, minimum, spread, to_int32, where
 from .compilation import inline
@@ -69,10 +69,11 @@ def exact_gain(
     """
     weight, amount = totals
     left_weight = left = spread(to_int32(0), boundary)
-    for row in range(start, stop):
-        is_left = ranks[row] <= boundary
-        left_weight = to_int32(left_weight + where(is_left, pairs[2 * row], 0))
-        left = to_int32(left + where(is_left, pairs[2 * row + 1], 0))
+    row = uint32(start)  # a `range` would count in 64 bits, which is slow on a GPU
+    while row < uint32(stop):
+        is_left, row_weight, row_amount = ranks[row] <= boundary, pairs[uint32(2 * row)], pairs[uint32(2 * row + 1)]
+        left_weight = to_int32(left_weight + where(is_left, row_weight, 0))
+        left, row = to_int32(left + where(is_left, row_amount, 0)), uint32(row + 1)
 
     if many_classes(rules.n_classes):
         terms = _class_terms(rules, ranks, pairs, start, stop, boundary, left_weight, weight)
@@ -83,7 +84,7 @@ def exact_gain(
     if rules.min_samples_leaf > 1:
         left_rows = spread(to_int32(0), boundary)
         for row in range(start, stop):
-            left_rows = to_int32(left_rows + where(ranks[row] <= boundary, to_int32(1), to_int32(0)))
+            left_rows = to_int32(left_rows + where(ranks[uint32(row)] <= boundary, 1, 0))
         gain = limit_leaf_size(rules, gain, left_rows, stop - start)
     return gain
 
@@ -94,13 +95,14 @@ def _class_terms(
 ) -> Number:
     """Rows are sorted by class, so each run of rows gives one term."""
     terms = spread(ZERO, boundary)
-    left, total = spread(to_int32(0), boundary), 0
-    for row in range(start, stop):
-        left = to_int32(left + where(ranks[row] <= boundary, pairs[2 * row], 0))
-        total += pairs[2 * row]
-        if row + 1 == stop or pairs[2 * row + 3] != pairs[2 * row + 1]:
+    left, total, row = spread(to_int32(0), boundary), to_int32(0), uint32(start)
+    while row < uint32(stop):
+        row_weight, label = pairs[uint32(2 * row)], pairs[uint32(2 * row + 1)]
+        left, total = to_int32(left + where(ranks[row] <= boundary, row_weight, 0)), to_int32(total + row_weight)
+        row = uint32(row + 1)
+        if row == uint32(stop) or pairs[uint32(2 * row + 1)] != label:
             terms = terms + channel_term(rules, left, total, left_weight, weight)
-            left, total = spread(to_int32(0), boundary), 0
+            left, total = spread(to_int32(0), boundary), to_int32(0)
     return terms
 
 

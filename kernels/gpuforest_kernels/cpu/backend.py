@@ -4,12 +4,10 @@ The kernels are serial and release the GIL, and each call has a pool of its own.
 survives a fork, and callers on several threads.
 """
 
-import collections
 import contextlib
-import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 

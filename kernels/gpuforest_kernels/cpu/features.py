@@ -5,8 +5,8 @@ from numba import uint64
 from ..arithmetic import LANES, maximum, minimum, where
 from ..compilation import inline
 from ..draws import feature_at, order_length
-from ..layout import Array, allows
 from ..lanes import gather_ranks, lane_max, lane_min, lane_numbers, load, load_within, prefetch, store
+from ..layout import Array, allows
 from .workspace import LOOKAHEAD, Features, Table
 
 # Below this many rows, a node's bins are still in the cache from its parent's pass.

@@ -9,12 +9,12 @@ from ..compilation import cpu_kernel, inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, root_key
 from ..fixed_point import child_scale, fixed_amount, fixed_weight, root_scale, unit_scale
+from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_within, store_pairs
 from ..layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees, first_leaf, many_classes
 from ..leaves import leaf_writer
 from ..splits import CHOICE_BITS, features_wanted, may_split, missing_goes_left, write_split
 from .features import admit, extend_queue, forget_constants, gather, note_constant, rank_range, stretch_start
 from .histograms import assign_channels, score_by_histogram
-from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_within, store_pairs
 from .partition import partition, tally_split
 from .sampling import list_samples
 from .small_nodes import inspect, score_exactly

@@ -5,9 +5,9 @@ from numba import int64, uint64
 from ..arithmetic import LANES, Number, spread, to_int32, where
 from ..compilation import inline
 from ..criteria import ZERO, channel_term, limit_leaf_size, split_gain
+from ..lanes import first_lane, lane_numbers, load, load_pairs, running_sum, store, store_pairs
 from ..layout import CELLS, Array, Rules, many_classes
 from ..splits import MISSING_LEFT, cell_boundary, cell_of, cell_shift
-from ..lanes import first_lane, lane_numbers, load, load_pairs, running_sum, store, store_pairs
 from .workspace import PLANE, Sums
 
 

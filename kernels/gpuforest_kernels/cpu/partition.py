@@ -4,9 +4,9 @@ from numba import uint64
 
 from ..arithmetic import LANES, where
 from ..compilation import inline
+from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_pairs
 from ..layout import Array, Samples
 from ..splits import Tally, empty_tally, goes_left, tally_row
-from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_pairs
 
 
 @inline

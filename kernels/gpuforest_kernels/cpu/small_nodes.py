@@ -2,9 +2,9 @@
 
 from ..arithmetic import LANES, where
 from ..compilation import inline
+from ..lanes import any_lane, load, store
 from ..layout import Array, Rules
 from ..splits import MISSING_LEFT, exact_gain, sorting_rank
-from ..lanes import any_lane, load, store
 from .workspace import Sums
 
 

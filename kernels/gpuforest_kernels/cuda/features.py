@@ -2,16 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from numba import cuda, int64, uint32, uint64
+from numba import cuda, int64, uint16, uint32, uint64
 
-from ..arithmetic import maximum, minimum, to_float64, to_int32
+from ..arithmetic import LANES, maximum, minimum, to_float64, to_int32
 from ..compilation import inline
 from ..draws import feature_at, order_length
 from ..fixed_point import fixed_amount, fixed_weight, unit_scale
-from ..layout import SMALL_ROWS, Array, Rules, Samples, allows, many_classes
+from ..lanes import load, store_ranks
+from ..layout import Array, Rules, Samples, allows, many_classes
 from .frontier import Finished, Frontier, finish_leaf, half_start, part_stop, place_of
 from .gpu import WARP
-from .warp import ballot, my_lane, split_task, thread_task, warp_max, warp_min, warp_task
+from .toolchain import registers
+from .warp import ballot, from_lane, my_lane, split_task, thread_task, warp_max, warp_min, warp_task
 
 # Loads that a thread issues before it waits for the first.
 IN_FLIGHT = 8
@@ -21,10 +23,11 @@ class Drawn(NamedTuple):
     """The features of a level's medium and large nodes, and what their rows add to a side."""
 
     missing: int
-    features: Array  # nodes x slots
+    n_slots: int
+    features: Array  # per node and slot
     ranks: Array  # uint16: for each slot in turn, a rank per position
-    words: Array  # int64 per position: its fixed weight, and in the high half its fixed amount or its class
-    candidates: Array  # nodes x slots: each feature's best split, as a `candidate`
+    words: Array  # int64 per position, padded to whole warps: its fixed weight, and in the high half its fixed amount or its class
+    candidates: Array  # per node and slot: the feature's best split, as a `candidate`
 
 
 @inline
@@ -45,6 +48,7 @@ def _note_target_range(frontier: Frontier, number: int, targets: Array, start: i
         cuda.atomic.max(frontier.nodes["greatest"], number, to_float64(greatest))
 
 
+@registers(48)
 def survey(n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, inherited: Array, varying: Array) -> None:
     """A warp per chunk and 32 features, a lane for each, sets the bits of those that vary in the chunk's node.
 
@@ -79,27 +83,28 @@ def survey(n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, inhe
 @inline
 def next_feature(key: int, place: int, n_features: int, mask: Array, first_word: int) -> tuple[int, int]:
     """The next place after this one in a node's order whose feature is in the mask, and that feature or else -1."""
-    while place + 1 < order_length(n_features):
-        place += 1
-        feature = feature_at(key, place, n_features)
+    place = to_int32(place)
+    while place < to_int32(order_length(n_features) - 1):
+        place = to_int32(place + 1)
+        feature = to_int32(feature_at(key, place, n_features))
         if feature >= 0 and allows(mask, first_word, feature):
             return place, feature
-    return place, -1
+    return place, to_int32(-1)
 
 
 def draw_features(
     n_nodes: int, frontier: Frontier, finished: Finished, varying: Array, n_features: int, drawn: Drawn
 ) -> None:
-    """A thread per medium or large node lists its features, or finishes it as a leaf if it has nothing to split."""
+    """A thread per node lists its features, or finishes it as a leaf if it has nothing to split."""
     number = thread_task()
-    if number >= n_nodes or frontier.nodes[number].stop - frontier.nodes[number].start <= SMALL_ROWS:
+    if number >= n_nodes:
         return
     node, place, n_drawn = frontier.nodes[number], -1, 0
-    while node.least < node.greatest and n_drawn < drawn.features.shape[1]:
+    while node.least < node.greatest and n_drawn < drawn.n_slots:
         place, feature = next_feature(node.key, place, n_features, varying, number * (varying.size // n_nodes))
         if feature < 0:
             break
-        drawn.features[number, n_drawn] = feature
+        drawn.features[number * drawn.n_slots + n_drawn] = feature
         n_drawn += 1
     node.n_drawn = n_drawn
     if n_drawn == 0:
@@ -115,28 +120,58 @@ def fixed_pair(rules: Rules, row: int, weight: Any, target: Any, scale: float, l
     return fixed, fixed_amount(fixed, to_float64(target), least, unit_scale(greatest - least), row)
 
 
-def gather(n_chunks: int, rules: Rules, frontier: Frontier, bins: Array, samples: Samples, drawn: Drawn) -> None:
-    """A warp per chunk, a lane for each row in turn. This is a level's only scattered pass over the table."""
+def note_rows(n_chunks: int, frontier: Frontier, samples: Samples, rows: Array) -> None:
+    """A thread per chunk writes the row in its middle."""
+    if thread_task() < n_chunks:
+        chunk = frontier.chunks[thread_task()]
+        middle = (chunk.start + part_stop(chunk, frontier.sizes.chunk, frontier.nodes[chunk.node])) >> 1
+        rows[thread_task()] = samples.rows[half_start(samples.rows, frontier.depth) + middle]
+
+
+@inline
+def _gather_eight(bins: Array, feature: int, own_row: int, ranks: Array) -> None:
+    """Fill `ranks` from the rows that my quarter of the warp holds."""
+    for step in range(LANES):
+        row = uint32(from_lane(own_row, (my_lane() & ~(LANES - 1)) + step))
+        ranks[step] = bins[row, uint32(feature)] if feature >= 0 else 0
+
+
+@registers(56)
+def gather(
+    n_chunks: int, rules: Rules, frontier: Frontier, order: Array, bins: Array, samples: Samples, drawn: Drawn
+) -> None:
+    """A warp per chunk, in the given `order` if there is one. This is a level's only scattered pass over the table.
+
+    It takes 32 aligned positions and eight slots at a time. A lane reads one slot of eight rows, so that each of the
+    warp's loads touches only four rows of the table, and the lane's ranks make one 16-byte store.
+    """
     if warp_task() >= n_chunks:
         return
-    chunk = frontier.chunks[warp_task()]
-    node, features = frontier.nodes[chunk.node], drawn.features[chunk.node]
-    n_drawn, half = int64(node.n_drawn), half_start(samples.rows, frontier.depth)
+    chunk = frontier.chunks[uint64(order[warp_task()] if order.size else warp_task())]
+    node, first_slot = frontier.nodes[chunk.node], chunk.node * drawn.n_slots
+    n_drawn, half = node.n_drawn, uint32(half_start(samples.rows, frontier.depth))
     scale, least, greatest = node.scale, node.least, node.greatest
-    position, stop = chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node) if n_drawn else 0
-    ranks = cuda.local.array(IN_FLIGHT, uint32)
-    while position < stop:
-        at = uint64(half + position)
-        row, weight, target = samples.rows[at], samples.weights[at], samples.targets[at]
-        first = 0
-        while first < n_drawn:
-            for step in range(IN_FLIGHT):
-                if first + step < n_drawn:
-                    ranks[step] = bins[row, features[uint64(first + step)]]
-            for step in range(IN_FLIGHT):
-                if first + step < n_drawn:
-                    drawn.ranks[uint64(stretch_start(drawn, first + step) + position)] = ranks[step]
-            first += IN_FLIGHT
-        fixed, second = fixed_pair(rules, int64(row), weight, target, scale, least, greatest)
-        drawn.words[uint64(position)] = int64(second) << 32 | fixed
-        position += WARP
+    start, stop = chunk.start, uint32(part_stop(chunk, frontier.sizes.chunk, node) if n_drawn else 0)
+    ranks, first = cuda.local.array(LANES, uint16), uint32(start & ~(WARP - 1))
+    while first < stop:
+        position = uint32(first + my_lane())
+        at = uint32(half + min(max(position, start), uint32(stop - 1)))
+        row, weight, target = to_int32(samples.rows[at]), samples.weights[at], samples.targets[at]
+
+        eight, slot = uint32(position & ~(LANES - 1)), uint32(my_lane() & (LANES - 1))
+        while uint32(slot & ~(LANES - 1)) < n_drawn:
+            _gather_eight(
+                bins, to_int32(drawn.features[uint64(first_slot + slot)] if slot < n_drawn else -1), row, ranks
+            )
+            if slot < n_drawn and start <= eight and uint32(eight + LANES) <= stop:
+                store_ranks(drawn.ranks, stretch_start(drawn, slot) + eight, load(ranks, 0))
+            elif slot < n_drawn:
+                for step in range(LANES):
+                    if start <= uint32(eight + step) < stop:
+                        drawn.ranks[uint64(stretch_start(drawn, slot) + eight + step)] = ranks[step]
+            slot = uint32(slot + LANES)
+
+        if start <= position < stop:
+            fixed, second = fixed_pair(rules, int64(row), weight, target, scale, least, greatest)
+            drawn.words[position] = int64(second) << 32 | uint32(fixed)
+        first = uint32(first + WARP)

@@ -17,7 +17,7 @@ from numba import cuda, int64, uint32, uint64
 from ..compilation import inline
 from ..draws import root_key
 from ..fixed_point import root_scale
-from ..layout import Array, Rules
+from ..layout import SMALL_ROWS, Array, Rules
 from ..splits import may_split
 from .gpu import WARP
 from .warp import from_lane, my_lane, warp_task
@@ -39,7 +39,7 @@ OPEN = _record(
     parent=np.uint32,  # on the level above; for a root, its tree
     first_chunk=np.uint32,
     histogram=np.int32,  # its number among the level's large nodes, or -1
-    n_drawn=np.uint32,  # its features. 0 if it is small or a leaf
+    n_drawn=np.uint32,  # its features. 0 if it is a leaf
     slot=np.int32,  # which of those it splits on, or -1
     choice=np.int32,
     middle=np.uint32,  # where its right child starts
@@ -72,18 +72,19 @@ SPLIT = _record(
 class Sizes(NamedTuple):
     """How rows are dealt to warps. They change the speed, and never the trees."""
 
-    chunk: int = 1024  # rows. Longer chunks leave a few warps running alone at the end of a launch
+    chunk: int = 512  # rows. Longer chunks leave a few warps running alone at the end of a launch
     stripe: int = 4096  # rows: enough to outweigh adding a histogram to global memory
-    large: int = 4096  # a node of more rows than this is large
+    large: int = 3072  # a node of more rows than this is large
 
 
 class Frontier(NamedTuple):
     depth: int
     sizes: Sizes
-    nodes: Array  # OPEN, in no particular order
+    small: Array  # OPEN: the small nodes, in no particular order
+    nodes: Array  # OPEN: the others
     chunks: Array  # CHUNK: each node's are together, in order
     stripes: Array  # STRIPE
-    counts: Array  # int64: nodes | chunks << 32, and large nodes | stripes << 32. One atomic addition claims both
+    counts: Array  # int64: nodes | chunks << 32; large nodes | stripes << 32; small nodes
 
 
 class Finished(NamedTuple):
@@ -104,15 +105,25 @@ class Place(NamedTuple):
 
 
 @inline
+def new_place(start: int, stop: int, parent_start: int, left_turns: int) -> Place:
+    return Place(uint32(start), uint32(stop), uint32(parent_start), uint32(left_turns))
+
+
+@inline
+def count_rows(place: Place) -> int:
+    return int64(uint32(place.stop - place.start))
+
+
+@inline
 def place_of(node: Any) -> Place:
-    return Place(int64(node.start), int64(node.stop), int64(node.parent_start), int64(node.left_turns))
+    return Place(node.start, node.stop, node.parent_start, node.left_turns)
 
 
 @inline
 def child_place(parent: Place, middle: int, is_right: bool) -> Place:
     if is_right:
-        return Place(middle, parent.stop, parent.start, parent.left_turns)
-    return Place(parent.start, middle, parent.start, parent.left_turns + 1)
+        return new_place(middle, parent.stop, parent.start, parent.left_turns)
+    return new_place(parent.start, middle, parent.start, parent.left_turns + 1)
 
 
 @inline
@@ -124,7 +135,7 @@ def half_start(rows: Array, depth: int) -> int:
 @inline
 def part_stop(part: Any, size: int, node: Any) -> int:
     """Where a chunk or a stripe ends."""
-    return min(int64(part.start) + size, int64(node.stop))
+    return min(uint32(part.start + size), node.stop)
 
 
 @inline
@@ -164,20 +175,28 @@ def _claim(frontier: Frontier, counter: int, parts: Array, size: int, place: Pla
 @inline
 def open_node(rules: Rules, frontier: Frontier, finished: Finished, place: Place, origin: tuple) -> None:
     """A whole warp adds a node to the frontier, or finishes it if it may not split. `origin` is (parent, key, scale)."""
-    if not may_split(rules, place.stop - place.start, frontier.depth):
+    n_rows = count_rows(place)
+    if not may_split(rules, n_rows, frontier.depth):
         if my_lane() == 0:
             finish_leaf(finished, place, frontier.depth)
-        return
-    number, first_chunk = _claim(frontier, 0, frontier.chunks, frontier.sizes.chunk, place, -1)
-    histogram = -1
-    if place.stop - place.start > frontier.sizes.large:
-        histogram = _claim(frontier, 1, frontier.stripes, frontier.sizes.stripe, place, number)[0]
-    if my_lane() == 0:
-        node = frontier.nodes[uint64(number)]
-        node.start, node.stop, node.parent_start, node.left_turns = place
-        node.parent, node.key, node.scale = origin
-        node.least, node.greatest = np.inf, -np.inf
-        node.first_chunk, node.histogram, node.n_drawn, node.slot = first_chunk, histogram, 0, -1
+    elif n_rows <= SMALL_ROWS:
+        if my_lane() == 0:
+            _describe(frontier.small[uint64(cuda.atomic.add(frontier.counts, 2, 1))], place, origin, 0, -1)
+    else:
+        number, first_chunk = _claim(frontier, 0, frontier.chunks, frontier.sizes.chunk, place, -1)
+        histogram = -1
+        if n_rows > frontier.sizes.large:
+            histogram = _claim(frontier, 1, frontier.stripes, frontier.sizes.stripe, place, number)[0]
+        if my_lane() == 0:
+            _describe(frontier.nodes[uint64(number)], place, origin, first_chunk, histogram)
+
+
+@inline
+def _describe(node: Any, place: Place, origin: tuple, first_chunk: int, histogram: int) -> None:
+    node.start, node.stop, node.parent_start, node.left_turns = place
+    node.parent, node.key, node.scale = origin
+    node.least, node.greatest = np.inf, -np.inf
+    node.first_chunk, node.histogram, node.slot = first_chunk, histogram, -1
 
 
 def open_roots(
@@ -186,5 +205,5 @@ def open_roots(
     """A warp per tree."""
     tree = warp_task()
     if tree < n_trees:
-        place = Place(starts[tree], starts[tree + 1], starts[tree], 0)
+        place = new_place(starts[tree], starts[tree + 1], starts[tree], 0)
         open_node(rules, frontier, finished, place, (tree, root_key(seeds[tree]), root_scale(total_weight)))

@@ -5,10 +5,18 @@ import math
 import numpy as np
 
 from ..layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees, empty_trees, many_classes
-from . import assembling, features, histograms, partition, small_nodes
+from . import assembling, features, partition, small_nodes
 from . import sampling as sampling_kernels
 from .frontier import CHUNK, LEAF, OPEN, SPLIT, STRIPE, Finished, Frontier, Sizes, open_roots
-from .gpu import Gpu
+from .gpu import WARP, Gpu
+from .histograms import PLANE
+from .large_nodes import Large, count_planes, count_stripes, measure_stripes
+from .scoring import score_features
+from .toolchain import Constant
+
+# Sorting a level's chunks pays where the table outgrows the cache, and many rows are in large nodes.
+SORTED_TABLE_BYTES = 2**24
+SORTED_STRIPES = 1000
 
 
 def expected_samples(sampling: Sampling, n_rows: int) -> int:
@@ -70,9 +78,34 @@ def _list_samples(gpu: Gpu, training: TrainingSet, sampling: Sampling, seeds: Ar
 def _empty_frontier(gpu: Gpu, depth: int, sizes: Sizes, n_nodes: int, n_samples: int) -> Frontier:
     """Room for this many nodes, over at most this many samples."""
     xp, n_large = gpu.xp, min(n_nodes, n_samples // sizes.large)
-    chunks, stripes = n_nodes + n_samples // sizes.chunk, n_large + n_samples // sizes.stripe
-    arrays = xp.empty(n_nodes, OPEN), xp.empty(chunks, CHUNK), xp.empty(stripes, STRIPE), xp.zeros(2, np.int64)
-    return Frontier(depth, sizes, *arrays)
+    chunks = xp.empty(n_nodes + n_samples // sizes.chunk, CHUNK)
+    stripes = xp.empty(n_large + n_samples // sizes.stripe, STRIPE)
+    return Frontier(
+        depth, sizes, xp.empty(n_nodes, OPEN), xp.empty(n_nodes, OPEN), chunks, stripes, xp.zeros(3, np.int64)
+    )
+
+
+def _specialised(rules: Rules) -> Rules:
+    """The rules for kernels that score splits, with the branches that they take fixed at compile time."""
+    return rules._replace(
+        criterion=Constant(rules.criterion),
+        n_classes=Constant(3 if many_classes(rules.n_classes) else 2),
+        min_samples_leaf=Constant(1) if rules.min_samples_leaf == 1 else rules.min_samples_leaf,
+    )
+
+
+def _gathering_order(
+    gpu: Gpu, frontier: Frontier, n_chunks: int, n_stripes: int, bins: Array, samples: Samples
+) -> Array:
+    """The chunks sorted by where in the table their rows lie, so that warps which run together share it in the cache.
+
+    A node keeps its rows in order, so a chunk of a large node lies in a narrow band. Empty where that gains nothing.
+    """
+    if bins.nbytes < SORTED_TABLE_BYTES or n_stripes < SORTED_STRIPES:
+        return gpu.xp.empty(0, np.int64)
+    rows = gpu.xp.empty(n_chunks, np.uint32)
+    gpu.per_thread(features.note_rows, n_chunks, frontier, samples, rows)
+    return rows.argsort()
 
 
 def _grow_levels(
@@ -85,33 +118,34 @@ def _grow_levels(
     finished: Finished,
 ) -> None:
     xp, bins, n_slots, n_samples = gpu.xp, training.bins, rules.max_features, len(finished.leaves)
-    ranks, words = xp.empty(n_slots * n_samples, np.uint16), xp.empty(n_samples, np.int64)
-    n_words, inherited = -(-bins.shape[1] // 32), masks
+    words = xp.empty(-(-n_samples // WARP) * WARP, np.int64)
+    ranks = xp.empty(n_slots * len(words), np.uint16)
+    n_words, n_planes, scoring_rules = -(-bins.shape[1] // 32), count_planes(rules.n_classes), _specialised(rules)
+    inherited = masks
     while True:
-        n_nodes, n_chunks, n_large, n_stripes = gpu.download(frontier.counts).view(np.uint32).tolist()
+        n_nodes, n_chunks, n_large, n_stripes, n_small, _ = gpu.download(frontier.counts).view(np.uint32).tolist()
+        table = small_nodes.Table(bins, training.missing, inherited, 0)
+        gpu.per_warp(small_nodes.grow_small, n_small, scoring_rules, frontier, table, samples, finished)
         if n_nodes == 0:
             return
-        frontier = frontier._replace(nodes=frontier.nodes[:n_nodes])
+
+        frontier, n_entries = frontier._replace(nodes=frontier.nodes[:n_nodes]), n_nodes * n_slots
         varying = xp.zeros(n_nodes * n_words, np.uint32)
-        gpu.per_warp(features.survey, n_chunks * n_words, frontier, bins, samples, inherited, varying)
-        table = small_nodes.Table(bins, training.missing, varying, 0)
-        gpu.per_warp(small_nodes.grow_small, n_nodes, rules, frontier, table, samples, finished)
-
-        per_slot = n_nodes, n_slots
         drawn = features.Drawn(
-            training.missing, xp.empty(per_slot, np.uint32), ranks, words, xp.empty(per_slot, np.int64)
+            training.missing, n_slots, xp.empty(n_entries, np.uint32), ranks, words, xp.empty(n_entries, np.int64)
         )
+        gpu.per_warp(features.survey, n_chunks * n_words, frontier, bins, samples, inherited, varying)
         gpu.per_thread(features.draw_features, n_nodes, frontier, finished, varying, bins.shape[1], drawn)
-        gpu.per_warp(features.gather, n_chunks, rules, frontier, bins, samples, drawn)
+        order = _gathering_order(gpu, frontier, n_chunks, n_stripes, bins, samples)
+        gpu.per_warp(features.gather, n_chunks, rules, frontier, order, bins, samples, drawn)
 
-        n_cells = n_large * n_slots * histograms.stored_cells(rules.n_classes)
-        large = histograms.Large(xp.zeros((n_large, n_slots, 3), np.int32), xp.zeros(n_cells, np.int32))
-        gpu.per_warp(histograms.measure_stripes, n_stripes * n_slots, frontier, drawn, large)
-        gpu.per_warp(histograms.count_stripes, n_stripes * n_slots, rules, frontier, drawn, large)
-        gpu.per_warp(histograms.score_features, n_nodes * n_slots, rules, frontier, drawn, large)
+        n_stored = n_large * n_slots
+        large = Large(xp.zeros(3 * n_stored, np.int32), xp.zeros(n_stored * n_planes * PLANE, np.int32), n_planes)
+        gpu.per_warp(measure_stripes, n_stripes * n_slots, frontier, drawn, large)
+        gpu.per_warp(count_stripes, n_stripes * n_slots, scoring_rules, frontier, drawn, large)
+        gpu.per_warp(score_features, n_entries, scoring_rules, frontier, drawn, large)
 
-        n_parents = min(n_nodes, n_samples // SMALL_ROWS)
-        below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * n_parents, n_samples)
+        below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * n_nodes, n_samples)
         gpu.per_warp(partition.tally_chunks, n_chunks, frontier, drawn)
         gpu.per_warp(partition.branch, n_nodes, rules, frontier, drawn, finished, below)
         gpu.per_warp(partition.partition, n_chunks, frontier, drawn, samples)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numba import int64, uint64
+from numba import cuda, int64, uint32, uint64
 
 from ..arithmetic import to_int32, where
 from ..compilation import inline
@@ -15,6 +15,7 @@ from .frontier import (
     Finished,
     Frontier,
     child_place,
+    count_rows,
     finish_leaf,
     finish_split,
     half_start,
@@ -23,8 +24,25 @@ from .frontier import (
     place_of,
 )
 from .gpu import WARP
-from .histograms import choice_of
-from .warp import ballot, count_before, count_bits, my_lane, sum_before, warp_max, warp_min, warp_sum, warp_task
+from .scoring import choice_of
+from .toolchain import registers
+from .warp import (
+    WARPS,
+    ballot,
+    count_before,
+    count_bits,
+    my_lane,
+    sum_before,
+    warp_in_block,
+    warp_max,
+    warp_min,
+    warp_sum,
+    warp_task,
+)
+
+TILE_STEPS = 4  # rows of a tile for each lane
+TILE = TILE_STEPS * WARP
+SHARED_SAMPLES = WARPS * TILE
 
 
 @inline
@@ -32,12 +50,12 @@ def _best_split(drawn: Drawn, number: int, n_drawn: int) -> tuple[int, int]:
     """The slot with the greatest gain (the first of equals, or -1 if none has a split), and its choice."""
     best, slot = -1, my_lane()
     while slot < n_drawn:
-        best = max(best, drawn.candidates[number, slot] & ~0xFFFFFFFF | (0xFFFFFFFF - slot))
+        best = max(best, drawn.candidates[uint64(number * drawn.n_slots + slot)] & ~0xFFFFFFFF | (0xFFFFFFFF - slot))
         slot += WARP
     best = warp_max(best)
     if best < 0:
         return -1, 0
-    return choice_of(best), choice_of(drawn.candidates[number, choice_of(best)])
+    return choice_of(best), choice_of(drawn.candidates[uint64(number * drawn.n_slots + choice_of(best))])
 
 
 @inline
@@ -56,6 +74,7 @@ def _tally_of(chunk: Any) -> Tally:
     return Tally(chunk.left_rows, chunk.left_weight, chunk.low, chunk.high, chunk.has_missing)
 
 
+@registers(32)
 def tally_chunks(n_chunks: int, frontier: Frontier, drawn: Drawn) -> None:
     """A warp per chunk picks its node's best split, and tallies the chunk's rows under it."""
     if warp_task() >= n_chunks:
@@ -82,6 +101,7 @@ def tally_chunks(n_chunks: int, frontier: Frontier, drawn: Drawn) -> None:
             node.slot, node.choice = slot, choice
 
 
+@registers(48)
 def branch(n_nodes: int, rules: Rules, frontier: Frontier, drawn: Drawn, finished: Finished, below: Frontier) -> None:
     """A warp per node adds up its chunks' tallies, finishes it, and opens its children on the level below."""
     number = warp_task()
@@ -110,35 +130,73 @@ def branch(n_nodes: int, rules: Rules, frontier: Frontier, drawn: Drawn, finishe
     middle = place.start + n_lefts
     if my_lane() == 0:
         node.middle = middle
-        missing_left = missing_goes_left(node.choice, tally, place.stop - place.start)
-        finish_split(finished, place, drawn.features[number, node.slot], tally, missing_left)
+        missing_left = missing_goes_left(node.choice, tally, count_rows(place))
+        finish_split(finished, place, drawn.features[number * drawn.n_slots + node.slot], tally, missing_left)
     for side in range(2):
         child = child_place(place, middle, side == 1)
         own_weight = where(side == 1, weight - tally.left_weight, tally.left_weight)
-        scale = child_scale(node.scale, own_weight, child.stop - child.start)
+        scale = child_scale(node.scale, own_weight, count_rows(child))
         open_node(rules, below, finished, child, (number, child_key(node.key, side == 1), scale))
 
 
+@inline
+def _copy(source: Samples, at: int, target: Samples, to: int) -> None:
+    at, to = uint32(at), uint32(to)
+    target.rows[to], target.weights[to], target.targets[to] = source.rows[at], source.weights[at], source.targets[at]
+
+
+@inline
+def _write_run(tile: Samples, first: int, n_rows: int, samples: Samples, to: int) -> int:
+    """Copy a run from the tile in stores that start on sector boundaries, and return where it ends."""
+    index = to_int32(my_lane() - (to & 7))
+    while index < to_int32(n_rows):
+        if index >= 0:
+            _copy(tile, first + index, samples, to + index)
+        index = to_int32(index + WARP)
+    return uint32(to + n_rows)
+
+
+@registers(48)
 def partition(n_chunks: int, frontier: Frontier, drawn: Drawn, samples: Samples) -> None:
-    """A warp per chunk copies its samples, in order, to their sides in the other half."""
+    """A warp per chunk copies its samples, in order, to their sides in the other half.
+
+    It parts a tile of them in shared memory first, since memory takes long runs much faster than short ones.
+    """
     if warp_task() >= n_chunks:
         return
-    chunk = frontier.chunks[warp_task()]
+    chunk = frontier.chunks[uint64(warp_task())]
     node = frontier.nodes[chunk.node]
     if node.slot < 0:
         return
     source, target = half_start(samples.rows, frontier.depth), half_start(samples.rows, frontier.depth + 1)
-    first, stop = int64(chunk.start), part_stop(chunk, frontier.sizes.chunk, node)
-    left = target + node.start + chunk.lefts_before
-    right = target + node.middle + (first - node.start - chunk.lefts_before)
-    stretch, choice = stretch_start(drawn, node.slot), node.choice
+    first, stop = chunk.start, part_stop(chunk, frontier.sizes.chunk, node)
+    left = uint32(target + node.start + chunk.lefts_before)
+    right = uint32(target + node.middle + (first - node.start - chunk.lefts_before))
+    stretch, choice, own = stretch_start(drawn, node.slot), node.choice, warp_in_block() * TILE
+    tile = Samples(
+        cuda.shared.array(SHARED_SAMPLES, uint32),
+        cuda.shared.array(SHARED_SAMPLES, samples.weights.dtype),
+        cuda.shared.array(SHARED_SAMPLES, samples.targets.dtype),
+    )
+    lefts = cuda.local.array(TILE_STEPS, uint32)
     while first < stop:
-        position, exists = min(first + my_lane(), stop - 1), first + my_lane() < stop
-        at = uint64(source + position)
-        row, weight, value = samples.rows[at], samples.weights[at], samples.targets[at]
-        is_left = goes_left(drawn.ranks[uint64(stretch + position)], drawn.missing, choice)
-        lefts = ballot(is_left & exists)
-        at = uint64(where(is_left, left + count_before(lefts), right + my_lane() - count_before(lefts)))
-        if exists:
-            samples.rows[at], samples.weights[at], samples.targets[at] = row, weight, value
-        left, right, first = left + count_bits(lefts), right + WARP - count_bits(lefts), first + WARP
+        n_rows, n_left = min(uint32(stop - first), uint32(TILE)), uint32(0)
+        for step in range(TILE_STEPS):
+            index = uint32(step * WARP + my_lane())
+            rank = drawn.ranks[uint64(stretch + first + min(index, uint32(n_rows - 1)))]
+            lefts[step] = goes_left(rank, to_int32(drawn.missing), choice) & (index < n_rows)
+        for step in range(TILE_STEPS):
+            lefts[step] = ballot(lefts[step] != 0)
+            n_left = uint32(n_left + count_bits(lefts[step]))
+
+        n_before = uint32(0)
+        for step in range(TILE_STEPS):
+            index, before = uint32(step * WARP + my_lane()), uint32(n_before + count_before(lefts[step]))
+            to = where(lefts[step] >> my_lane() & 1 != 0, before, n_left + index - before)
+            _copy(samples, source + first + min(index, uint32(n_rows - 1)), tile, own + to)
+            n_before = uint32(n_before + count_bits(lefts[step]))
+        cuda.syncwarp()
+        left = _write_run(tile, own, n_left, samples, left)
+        right = _write_run(tile, own + n_left, n_rows - n_left, samples, right)
+        cuda.syncwarp()
+        first = uint32(first + TILE)

@@ -6,14 +6,14 @@ the boundary at its own row's rank.
 
 from typing import Any, NamedTuple
 
-from numba import cuda, int32, int64, uint64
+from numba import cuda, int32, int64, uint32, uint64
 
 from ..arithmetic import to_int32, where
 from ..compilation import inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, feature_at
 from ..fixed_point import child_scale
-from ..layout import SMALL_ROWS, Array, Rules, Samples
+from ..layout import Array, Rules, Samples
 from ..splits import (
     CHOICE_BITS,
     MISSING_LEFT,
@@ -27,9 +27,19 @@ from ..splits import (
     tally_row,
 )
 from .features import fixed_pair, next_feature
-from .frontier import Finished, Frontier, Place, child_place, finish_leaf, finish_split, half_start, place_of
+from .frontier import (
+    Finished,
+    Frontier,
+    child_place,
+    count_rows,
+    finish_leaf,
+    finish_split,
+    half_start,
+    new_place,
+    place_of,
+)
 from .gpu import WARP
-from .toolchain import BLOCK_THREADS
+from .toolchain import BLOCK_THREADS, registers
 from .warp import (
     ballot,
     count_before,
@@ -48,7 +58,7 @@ NO_CHOICE = 2**62
 
 
 class Table(NamedTuple):
-    """The bins, and the features that vary at the subtree's root."""
+    """The bins, and the features that vary in the parents of the small nodes."""
 
     bins: Array
     missing: int
@@ -87,10 +97,10 @@ def _find_split(rules: Rules, table: Table, segment: Segment, node: tuple, row: 
     """
     key, n_wanted, totals = node
     first = warp_in_block() * WARP
-    best_gain, best_choice, place = NO_GAIN, NO_CHOICE, -1
+    best_gain, best_choice, place = NO_GAIN, NO_CHOICE, to_int32(-1)
     while ballot(n_wanted > 0):
         place, rank, is_found = _next_varying(table, segment, key, place, row, n_wanted > 0)
-        n_wanted = n_wanted - 1 if is_found else 0
+        n_wanted = to_int32(n_wanted - 1 if is_found else 0)
         missing_lanes, side = ballot(is_found & (rank == table.missing)), 0
         while side <= MISSING_LEFT * (missing_lanes != 0):
             boundary = to_int32(sorting_rank(rank, table.missing, side))
@@ -99,7 +109,7 @@ def _find_split(rules: Rules, table: Table, segment: Segment, node: tuple, row: 
             if is_found and (side == 0 or missing_lanes & segment.members):
                 gain = exact_gain(rules, ranks, pairs, first + segment.start, first + segment.stop, totals, boundary)
                 if gain > best_gain:
-                    best_gain, best_choice = gain, place << CHOICE_BITS | side + rank
+                    best_gain, best_choice = gain, int64(place) << CHOICE_BITS | side + rank
             cuda.syncwarp()
             side += MISSING_LEFT
     is_best = best_gain == segment_max(best_gain, segment.start, segment.stop)
@@ -128,29 +138,30 @@ def _move(sample: tuple, to_lane: int, room: Array) -> Any:
     return from_lane(sample[0], source), from_lane(sample[1], source), from_lane(sample[2], source)
 
 
+@registers(80)
 def grow_small(
     n_nodes: int, rules: Rules, frontier: Frontier, table: Table, samples: Samples, finished: Finished
 ) -> None:
     """A warp per small node finishes every node below it, and leaves its samples in the order of the leaves."""
     number = warp_task()
-    if number >= n_nodes or frontier.nodes[number].stop - frontier.nodes[number].start > SMALL_ROWS:
+    if number >= n_nodes:
         return
     ranks, pairs = cuda.shared.array(BLOCK_THREADS, int32), cuda.shared.array(SHARED_PAIRS, int32, alignment=8)
-    root, lane = frontier.nodes[number], my_lane()
-    table = Table(table.bins, table.missing, table.varying, number * (table.varying.size // n_nodes))
+    root, lane = frontier.small[uint64(number)], my_lane()
+    table = Table(table.bins, table.missing, table.varying, root.parent * ((table.bins.shape[1] + 31) >> 5))
     place, key, scale, depth = place_of(root), root.key, root.scale, frontier.depth
     origin = place.start
     is_open = has_row = origin + lane < place.stop
     at = uint64(half_start(samples.rows, depth) + where(has_row, origin + lane, origin))
     row, weight, target = to_int32(samples.rows[at]), samples.weights[at], samples.targets[at]
     if not has_row:
-        place = Place(origin + lane, origin + lane + 1, 0, 0)
+        place = new_place(origin + lane, origin + lane + 1, 0, 0)
 
     while True:
-        start, stop = place.start - origin, place.stop - origin
-        segment = Segment(start, stop, (1 << stop) - (1 << start))
+        start, stop = uint32(place.start - origin), uint32(place.stop - origin)
+        segment = Segment(start, stop, uint32((1 << stop) - (1 << start)))
         is_mixed = ballot(target != from_lane(target, start)) & segment.members != 0
-        may_try = is_open and is_mixed and may_split(rules, stop - start, depth)
+        may_try = is_open and is_mixed and may_split(rules, count_rows(place), depth)
         fixed, node_weight, tagged = to_int32(0), to_int32(0), NO_CHOICE
         if ballot(may_try):
             least, greatest = segment_min(target, start, stop), segment_max(target, start, stop)
@@ -158,7 +169,7 @@ def grow_small(
             own = uint64(2 * (warp_in_block() * WARP + lane))
             pairs[own], pairs[own + 1] = fixed, second
             node_weight = segment_sum(fixed, start, stop)
-            n_wanted = features_wanted(rules, stop - start) if may_try else 0
+            n_wanted = to_int32(features_wanted(rules, count_rows(place)) if may_try else 0)
             node = key, n_wanted, (node_weight, segment_sum(second, start, stop))
             tagged = _find_split(rules, table, segment, node, row, ranks, pairs)
 
@@ -179,11 +190,11 @@ def grow_small(
 
         if is_open:
             if lane == start:
-                finish_split(finished, place, feature, tally, missing_goes_left(choice, tally, stop - start))
+                finish_split(finished, place, feature, tally, missing_goes_left(choice, tally, count_rows(place)))
             is_right = lane >= start + tally.left_rows
             place, key = child_place(place, place.start + tally.left_rows, is_right), child_key(key, is_right)
             own_weight = where(is_right, node_weight - tally.left_weight, tally.left_weight)
-            scale = child_scale(scale, own_weight, place.stop - place.start)
+            scale = child_scale(scale, own_weight, count_rows(place))
         depth += 1
 
     if has_row:

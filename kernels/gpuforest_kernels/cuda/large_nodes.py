@@ -1,0 +1,111 @@
+"""Count a large node's histograms in global memory, with a warp for each stripe of its rows and each feature."""
+
+from typing import NamedTuple
+
+from numba import cuda, int32, uint32, uint64
+
+from ..arithmetic import to_int32, where
+from ..compilation import inline
+from ..layout import Array, Rules, many_classes
+from ..splits import NO_RANK
+from .features import Drawn
+from .frontier import Frontier, part_stop
+from .gpu import WARP
+from .histograms import (
+    PLANE,
+    SHARED_CELLS,
+    Span,
+    cell_at,
+    class_at,
+    clear,
+    count_class,
+    count_rows,
+    count_weights,
+    measure,
+    view,
+)
+from .toolchain import registers
+from .warp import my_lane, split_task, warp_task
+
+# The planes of a stored histogram. The channels come last.
+WEIGHTS, ROWS, CHANNELS = 0, 1, 2
+
+
+class Large(NamedTuple):
+    """One entry for each large node and slot, starting as zeros."""
+
+    spans: Array  # three values that can only grow: NO_RANK - least, greatest, has_missing
+    histograms: Array
+    n_planes: int  # in each histogram
+
+
+def count_planes(n_classes: int) -> int:
+    return CHANNELS + (n_classes if many_classes(n_classes) else 1)
+
+
+@inline
+def stored_span(large: Large, entry: int) -> Span:
+    at = uint64(3 * entry)
+    return Span(to_int32(NO_RANK - large.spans[at]), large.spans[at + 1], large.spans[at + 2] != 0)
+
+
+@inline
+def _flush(cells: Array, plane: int, large: Large, entry: int, to_plane: int) -> None:
+    """Add a plane to a stored histogram, and clear it."""
+    cuda.syncwarp()
+    first = (entry * large.n_planes + to_plane) * PLANE + my_lane()
+    for step in range(PLANE // WARP):
+        at = cell_at(plane, step * WARP + my_lane())
+        if cells[at] != 0:
+            cuda.atomic.add(large.histograms, uint64(first + step * WARP), cells[at])
+            cells[at] = 0
+    cuda.syncwarp()
+
+
+@inline
+def fetch(cells: Array, plane: int, large: Large, entry: int, from_plane: int) -> None:
+    first = (entry * large.n_planes + from_plane) * PLANE + my_lane()
+    for step in range(PLANE // WARP):
+        cells[cell_at(plane, step * WARP + my_lane())] = large.histograms[uint64(first + step * WARP)]
+
+
+@inline
+def _own_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[int, int, int, int]:
+    """The warp's slot, its entry among the large nodes', and its start and stop. These are equal if it has no work."""
+    index, slot = split_task(min(warp_task(), n_tasks - 1), drawn.n_slots)
+    stripe = frontier.stripes[uint64(index)]
+    node = frontier.nodes[stripe.node]
+    has_work = warp_task() < n_tasks and slot < node.n_drawn
+    stop = uint32(part_stop(stripe, frontier.sizes.stripe, node)) if has_work else stripe.start
+    return slot, node.histogram * drawn.n_slots + slot, stripe.start, stop
+
+
+@registers(32)
+def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large) -> None:
+    """A warp per stripe and slot widens the span of its node's ranks."""
+    slot, entry, start, stop = _own_stripe(n_tasks, frontier, drawn)
+    span = measure(drawn, slot, start, stop)
+    if start < stop and my_lane() < 3:
+        value = where(my_lane() == 0, NO_RANK - span.least, where(my_lane() == 1, span.greatest, span.has_missing))
+        cuda.atomic.max(large.spans, uint64(3 * entry + my_lane()), to_int32(value))
+
+
+@registers(40)
+def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, drawn: Drawn, large: Large) -> None:
+    """A warp per stripe and slot adds its rows to its node's histogram."""
+    slot, entry, start, stop = _own_stripe(n_tasks, frontier, drawn)
+    if start == stop:
+        return
+    cells, feature = cuda.shared.array(SHARED_CELLS, int32), view(drawn, slot, start, stop, stored_span(large, entry))
+    clear(cells)
+    count_weights(rules, cells, feature)
+    _flush(cells, 0, large, entry, WEIGHTS)
+    if many_classes(rules.n_classes):
+        while start < stop:
+            label, start = class_at(feature, start), count_class(cells, feature, start)
+            _flush(cells, 0, large, entry, CHANNELS + label)
+    else:
+        _flush(cells, 1, large, entry, CHANNELS)
+    if rules.min_samples_leaf > 1:
+        count_rows(cells, feature)
+        _flush(cells, 0, large, entry, ROWS)
