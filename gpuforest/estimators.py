@@ -53,6 +53,7 @@ class BaseForest(BaseEstimator):
     n_estimators: int
     criterion: str
     max_features: Any
+    oob_score: Any
     n_jobs: int | None
     random_state: Any
     device: str
@@ -156,7 +157,7 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
 
     def _out_of_bag_attributes(self, fit: Fit, attributes: dict[str, Any]) -> dict[str, Any]:
         shares = class_shares(fit.out_of_bag, fit.forest, attributes["n_classes_"], CpuBackend(1))
-        score = out_of_bag.accuracy(shares, fit.targets, fit.has_weight, attributes["classes_"])
+        score = out_of_bag.accuracy(shares, fit.targets, fit.has_weight, attributes["classes_"], self.oob_score)
         return {"oob_decision_function_": shares, "oob_score_": score}
 
     def _shares(self, votes: Array, backend: Backend) -> Array:
@@ -201,7 +202,10 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
 
     def _out_of_bag_attributes(self, fit: Fit, attributes: dict[str, Any]) -> dict[str, Any]:
         predictions = np.ravel(fit.out_of_bag)
-        return {"oob_prediction_": predictions, "oob_score_": out_of_bag.r2(predictions, fit.targets, fit.has_weight)}
+        return {
+            "oob_prediction_": predictions,
+            "oob_score_": out_of_bag.r2(predictions, fit.targets, fit.has_weight, self.oob_score),
+        }
 
     def predict(self, X: Any) -> Array:
         """The mean over the trees of the mean target in the row's leaf."""

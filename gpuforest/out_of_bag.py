@@ -1,6 +1,7 @@
 """Score the out-of-bag predictions honestly: rows that have none are left out, and the user is told."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
@@ -23,7 +24,7 @@ def _warn_of_unscored(scored: Array, has_weight: Array) -> None:
         )
 
 
-def accuracy(shares: Array, codes: Array, has_weight: Array, classes: Array) -> float:
+def accuracy(shares: Array, codes: Array, has_weight: Array, classes: Array, metric: Any) -> float:
     scored = _scored_rows(shares[:, 0], has_weight)
     n_rows, n_scored = (np.bincount(codes[rows], minlength=len(classes)) for rows in (has_weight, scored))
     if unscored_classes := classes[(n_rows > 0) & (n_scored == 0)].tolist():
@@ -32,12 +33,13 @@ def accuracy(shares: Array, codes: Array, has_weight: Array, classes: Array) -> 
         )
         return np.nan
     _warn_of_unscored(scored, has_weight)
-    return float(np.mean((shares.argmax(axis=1) == codes)[scored]))
+    predicted = shares.argmax(axis=1)[scored]
+    return metric(codes[scored], predicted) if callable(metric) else float(np.mean(predicted == codes[scored]))
 
 
-def r2(predictions: Array, targets: Array, has_weight: Array) -> float:
+def r2(predictions: Array, targets: Array, has_weight: Array, metric: Any) -> float:
     scored = _scored_rows(predictions, has_weight)
     _warn_of_unscored(scored, has_weight)
     if np.count_nonzero(scored) < 2:
         return np.nan
-    return float(r2_score(targets[scored].astype(np.float64), predictions[scored]))
+    return float((metric if callable(metric) else r2_score)(targets[scored].astype(np.float64), predictions[scored]))

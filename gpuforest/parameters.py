@@ -50,7 +50,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "None, an int of at least 1, or a positive float",
         lambda value: value is None or _is_whole(value, 1) or _is_fraction(value, float(np.finfo(float).max)),
     ),
-    "oob_score": ("True or False", _is_flag),
+    "oob_score": ("True, False or a function metric(y, predicted)", lambda value: _is_flag(value) or callable(value)),
     "n_jobs": ("None or an int other than 0", lambda value: value is None or (_is_whole(value) and value != 0)),
     "random_state": (
         "None, an int from 0 to 2**32 - 1, or a numpy.random.RandomState",

@@ -9,11 +9,13 @@ import numpy as np
 from sklearn.utils import check_array
 
 from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array
 
 from .devices import adopt, gpu_holding
 
 EVERY = slice(None)
+HOST = CpuBackend(1)
 
 
 @dataclass(frozen=True)
@@ -24,31 +26,33 @@ class Table:
     names: Array | None = None  # of its columns, if they are strings
     gpu: int | None = None  # where X lives, if not on the host
     kept: Array | None = None  # the rows of `values` that belong to the table, if not all do
-    xp: Any = np
+    backend: Backend = HOST  # whose arrays the blocks are
 
     def block(self, rows: slice, columns: slice = EVERY) -> Array:
         """Part of the table, with NaN for missing values. It may share the input's memory."""
-        chosen = rows if self.kept is None else self.kept[rows]
         if not isinstance(self.values, list):
-            return _plain(self.values[:, columns][chosen]).astype(self.dtype, copy=False)
+            return self._read(self.values[:, columns], rows)
         pieces = self.values[columns]
-        block = self.xp.empty((len(pieces), len(range(self.shape[0])[rows])), self.dtype)
+        block = self.backend.xp.empty((len(pieces), len(range(self.shape[0])[rows])), self.dtype)
         for index, column in enumerate(pieces):
-            block[index] = _plain(column[chosen])
+            block[index] = self._read(column, rows)
         return block.T
 
-    def on(self, backend: Backend) -> Self:
-        """The table where `backend` can read it, each column in its own dtype."""
-        if backend.name == "cpu" and self.gpu is None:
-            return self
+    def _read(self, piece: Any, rows: slice) -> Array:
+        chosen = rows if self.kept is None else self.kept[rows]
+        if self.kept is not None and gpu_holding(piece) is None:
+            chosen = self.backend.download(chosen)
+        return self.backend.upload(_plain(piece[chosen]).astype(self.dtype, copy=False))
 
-        def move(piece: Any) -> Array:
-            piece = _plain(piece)
-            is_standard = piece.dtype.isnative and piece.itemsize <= 8
-            return backend.upload(piece if is_standard else piece.astype(self.dtype))
+    def on(self, backend: Backend) -> Self:
+        """The table on a device, each column in its own dtype. What it cannot hold is sent a block at a time."""
+
+        def move(piece: Any) -> Any:
+            is_array = not isinstance(piece, nw.Series | np.ma.MaskedArray)
+            return backend.upload(piece) if is_array and piece.dtype.isnative and piece.itemsize <= 8 else piece
 
         values = [move(column) for column in self.values] if isinstance(self.values, list) else move(self.values)
-        return replace(self, values=values, xp=backend.xp)
+        return replace(self, values=values, backend=backend)
 
     def only(self, rows: Array) -> Self:
         return replace(self, kept=rows, shape=(len(rows), self.shape[1]))
@@ -64,7 +68,10 @@ class Table:
 def _plain(piece: Any) -> Array:
     """Values that have a mask of their own become floats with NaN, a piece at a time."""
     if isinstance(piece, nw.Series):
-        return piece.cast(nw.Float64).to_numpy()
+        try:
+            return piece.cast(nw.Float64).to_numpy()
+        except (TypeError, ValueError) as error:
+            raise _not_numbers(piece) from error
     if isinstance(piece, np.ma.MaskedArray):
         return piece.astype(np.float64).filled(np.nan)
     return piece
@@ -104,12 +111,20 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
 
 def _read_column(column: nw.Series[Any]) -> Any:
     """The column as an array, or as itself if it would take a conversion to become one."""
-    kind = column.dtype
-    if kind.is_float() or ((kind.is_integer() or kind == nw.Boolean) and column.null_count() == 0):
+    kind, storage = column.dtype, getattr(column.to_native(), "dtype", None)
+    if isinstance(storage, np.dtype) and storage.kind in "biuf":
         return column.to_numpy()
-    if kind.is_numeric() or kind == nw.Boolean:
+    if (kind.is_float() or kind.is_integer() or kind == nw.Boolean) and column.null_count() == 0:
+        return column.to_numpy()
+    if kind.is_numeric() or kind in (nw.Boolean, nw.Object, nw.Unknown):
         return column
-    raise ValueError(f"Column {column.name!r} of X holds {kind}, not numbers. Encode it as numbers, or drop it.")
+    raise _not_numbers(column)
+
+
+def _not_numbers(column: nw.Series[Any]) -> ValueError:
+    return ValueError(
+        f"Column {column.name!r} of X holds {column.dtype}, not numbers. Encode it as numbers, or drop it."
+    )
 
 
 def check_columns(table: Table, estimator: Any) -> None:

@@ -91,7 +91,8 @@ def read_labels(y: Any, n_rows: int, backend: Backend) -> Labels:
         classes, codes = _code_objects(y)
         labels = Labels(classes, backend.upload(codes))
 
-    kind = type_of_target(np.tile(labels.classes, 2), input_name="y")  # twice, or it warns of one row per class
+    twice = np.tile(labels.classes, 2)  # or scikit-learn warns that each class has one row
+    kind = "multiclass" if twice.dtype.kind == "T" else type_of_target(twice, input_name="y")
     if kind not in ("binary", "multiclass"):
         raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; for numbers, use a regressor.")
     return labels

@@ -36,11 +36,11 @@ def bootstrap_counts(seed, n_draws, weights):
 
 
 def feature_order(key, n_features):
-    """Scramble a power of two of places in three rounds, drop those beyond the features, and rotate the rest."""
+    """Scramble a power of two of places in eight rounds, drop those beyond the features, and rotate the rest."""
     n_bits = max((n_features - 1).bit_length(), 4)
     places = range(2**n_bits)
-    for word in key, key >> 16, key >> 32:
-        places = [(place + word) * (word >> 7 | 1) % 2**n_bits for place in places]
+    for word in [key >> shift for shift in range(0, 48, 6)]:
+        places = [(place + word) * (word >> 3 | 1) % 2**n_bits for place in places]
         places = [place ^ place >> math.ceil(n_bits / 2) for place in places]
     rotation = (key >> 32) * n_features // 2**32
     return [(place + rotation) % n_features for place in places if place < n_features]

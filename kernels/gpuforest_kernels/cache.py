@@ -45,6 +45,7 @@ def write(path: Path, content: bytes) -> None:
     """Store an entry if the folder is writable. If it is not, the next process compiles afresh."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(hashlib.sha256(content).digest() + content)
-        os.replace(draft.name, path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            os.replace(draft, path)

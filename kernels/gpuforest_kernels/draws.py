@@ -77,8 +77,8 @@ def feature_at(key: int, place: Number, n_features: int) -> Number:
     """
     mask = order_length(n_features) - 1
     half = (bit_length(mask) + 1) >> 1
-    for shift in range(0, 48, 16):
-        place = to_int32(((place + to_int32(key >> shift)) * to_int32((key >> (shift + 7)) | 1)) & mask)
+    for shift in range(0, 48, 6):  # with fewer rounds, some pairs of features come up more often than others
+        place = to_int32(((place + to_int32(key >> shift)) * to_int32((key >> (shift + 3)) | 1)) & mask)
         place = to_int32(place ^ (place >> half))
     rotated = place + to_int32((((key >> 32) & 0xFFFFFFFF) * n_features) >> 32)
     return where(place < n_features, where(rotated < n_features, rotated, rotated - n_features), -1)

@@ -19,12 +19,12 @@ def write_depths(nodes: Array, depths: Array) -> None:
 
 
 @inline
-def _read_leaf(trees: Trees, tree: int, number: int, n_classes: int, means: Array) -> None:
+def _read_leaf(trees: Trees, tree: int, number: int, n_classes: int, scale: float, means: Array) -> None:
     leaf = trees.nodes[trees.node_starts[tree] + number]
     for channel in range(means.size):
         means[channel] = 0.0
     if not many_classes(n_classes):
-        means[0] = leaf.value
+        means[0] = leaf.value * scale
         if n_classes:
             means[1] = 1 - leaf.value
     elif leaf.feature >= 0:
@@ -53,19 +53,21 @@ def _merge(criterion: int, left: Array, right: Array, left_weight: float, right_
 
 @cpu_kernel
 def add_decreases(trees: Trees, tree: int, task: tuple, path: Array, means: Array, weights: Array, out: Array) -> None:
-    """Add each split's decrease to its feature in `out`. `task` is (criterion, number of classes).
+    """Add each split's decrease to its feature in `out`. `task` is (criterion, number of classes, scales).
+
+    The scales, of weights and of targets, keep their products within the range of floats.
 
     The walk goes from leaf to leaf. `path` holds the splits above it, and `means` and `weights` are a stack of the
     finished subtrees that wait for their right sibling.
     """
-    criterion, n_classes = task
+    criterion, n_classes, (weight_scale, target_scale) = task
     nodes, leaf = trees.nodes[trees.node_starts[tree] :], first_leaf(trees.node_starts, tree)
     number = depth = n_waiting = 0
     while True:
         while nodes[number].child > 0:
             path[depth], number, depth = number, left_child(nodes[number].child), depth + 1
-        _read_leaf(trees, tree, number, n_classes, means[n_waiting])
-        weights[n_waiting], leaf = trees.leaf_weights[leaf], leaf + 1
+        _read_leaf(trees, tree, number, n_classes, target_scale, means[n_waiting])
+        weights[n_waiting], leaf = trees.leaf_weights[leaf] * weight_scale, leaf + 1
         while depth and number & 1 == 0:  # a right child finishes its parent
             depth, n_waiting = depth - 1, n_waiting - 1
             number, right = path[depth], n_waiting + 1
