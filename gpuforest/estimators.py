@@ -62,7 +62,7 @@ class BaseForest(BaseEstimator):
     device_reason_: str
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _read_y(self, y: Any, n_rows: int, backend: Backend) -> tuple[Array, dict[str, Any]]:
         """The targets to train on, and the attributes that y gives the estimator."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import NODE, Array, Trees
+from gpuforest_kernels.layout import NODE, Array, Trees, many_classes
 
 FORMAT = 1  # of the pickled state
 
@@ -19,7 +19,8 @@ class Forest:
     trees: Trees
     n_features: int
     criterion: int
-    classes: Array  # the trees' classes, as places in `classes_`: those that had any weight. Empty for regression
+    classes: tuple[Array, ...]  # per output, as places in `classes_`: those that had any weight. () for regression
+    n_outputs: int = 1
     _copies: dict[str, Trees] = field(default_factory=dict, init=False)
 
     @property
@@ -29,6 +30,20 @@ class Forest:
     @property
     def n_nodes(self) -> int:
         return len(self.trees.nodes)
+
+    @property
+    def n_classes(self) -> int:
+        """Over all outputs. 0 for regression."""
+        return sum(map(len, self.classes))
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether a leaf votes with a class or a list of shares, rather than with its one value."""
+        return self.n_outputs > 1 or many_classes(self.n_classes)
+
+    @property
+    def n_votes(self) -> int:
+        return (self.n_classes or self.n_outputs) if self.has_shares else 1
 
     def tree_nodes(self, tree: int) -> Array:
         return self.trees.nodes[self.trees.node_starts[tree] : self.trees.node_starts[tree + 1]]
@@ -48,7 +63,12 @@ class Forest:
         return f"<Forest of {self.n_trees:,} trees and {self.n_nodes:,} nodes>"
 
     def __getstate__(self) -> dict[str, Any]:
-        facts = {"n_features": self.n_features, "criterion": self.criterion, "classes": self.classes}
+        facts = {
+            "n_features": self.n_features,
+            "criterion": self.criterion,
+            "classes": self.classes,
+            "n_outputs": self.n_outputs,
+        }
         return {"format": FORMAT, **facts, **self.trees._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -57,6 +77,7 @@ class Forest:
         trees = Trees(*(state[name] for name in Trees._fields))
         self.trees, self._copies = trees._replace(nodes=trees.nodes.view(NODE)), {}
         self.n_features, self.criterion, self.classes = state["n_features"], state["criterion"], state["classes"]
+        self.n_outputs = state["n_outputs"]
 
 
 def join(batches: Iterable[Trees], n_trees: int, backend: Backend) -> Trees:

@@ -13,7 +13,7 @@ from .forest import Forest
 
 def impurity_importances(forest: Forest, cpu: Backend) -> Array:
     """Each feature's share of the impurity that a tree removes, averaged over the trees. Zeros if none removes any."""
-    n_classes = len(forest.classes)
+    n_classes = forest.n_classes
     n_means = n_classes if many_classes(n_classes) else 2
     weight_scale = _scale(forest.trees.leaf_weights)
 

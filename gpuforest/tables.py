@@ -73,7 +73,7 @@ def _plain(piece: Any) -> Array:
         except (TypeError, ValueError) as error:
             raise _not_numbers(piece) from error
     if isinstance(piece, np.ma.MaskedArray):
-        return piece.astype(np.float64).filled(np.nan)
+        return np.ma.filled(piece.astype(np.float64), np.nan)
     return piece
 
 

@@ -22,9 +22,9 @@ class Fit(NamedTuple):
     """All on the host. The last three are None unless the out-of-bag score was asked for."""
 
     forest: Forest
-    out_of_bag: Array | None  # each row's mean vote among the trees that never drew it, or NaN if there are none
-    targets: Array | None  # each row's target, or its place in `classes_`
-    has_weight: Array | None
+    out_of_bag: Array  # each row's mean vote among the trees that never drew it, or NaN if there are none
+    targets: Array  # each row's target, or its place in `classes_`
+    has_weight: Array
 
 
 def train(
@@ -48,7 +48,12 @@ def train(
     progress.say(f"binned {table.shape[0]:,} rows x {table.shape[1]:,} columns")
 
     batches = backend.grow(training, sampling, rules, seeds, feature_masks(len(seeds), table.shape[1]))
-    forest = Forest(join(progress.count(batches, len(seeds)), len(seeds), backend), table.shape[1], criterion, classes)
+    forest = Forest(
+        join(progress.count(batches, len(seeds)), len(seeds), backend),
+        table.shape[1],
+        criterion,
+        (classes,) if len(classes) else (),
+    )
     if not estimator.oob_score:
         return Fit(forest, None, None, None)
 

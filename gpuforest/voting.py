@@ -13,12 +13,11 @@ from .tables import Table
 
 
 def _empty_votes(forest: Forest, n_rows: int, backend: Backend) -> Array:
-    n_classes = len(forest.classes)
-    return backend.xp.zeros((n_rows, n_classes if many_classes(n_classes) else 1))
+    return backend.xp.zeros((n_rows, forest.n_votes))
 
 
 def _row_slices(table: Table, backend: Backend) -> list[slice]:
-    return slices(table.shape[0], backend.walked_cells // table.shape[1], backend.n_threads)
+    return slices(table.shape[0], backend.block_cells // table.shape[1], backend.n_threads)
 
 
 def average_votes(forest: Forest, table: Table, backend: Backend, fitting: bool = False) -> Array:
@@ -54,10 +53,10 @@ def out_of_bag_votes(forest: Forest, table: Table, sampling: Sampling, seeds: Ar
 def class_shares(votes: Array, forest: Forest, n_classes: int, backend: Backend) -> Array:
     """Average votes with a column for each of the estimator's classes."""
     xp = backend.xp
-    if not many_classes(len(forest.classes)):
-        votes = xp.concatenate([1 - votes, votes][: len(forest.classes)], axis=1)
-    if len(forest.classes) == n_classes:
+    if not many_classes(forest.n_classes):
+        votes = xp.concatenate([1 - votes, votes][: forest.n_classes], axis=1)
+    if forest.n_classes == n_classes:
         return votes
     shares = xp.zeros((len(votes), n_classes)) * votes[:, :1]  # a row without votes is NaN throughout
-    shares[:, backend.upload(forest.classes)] = votes
+    shares[:, backend.upload(forest.classes[0])] = votes
     return shares

@@ -115,7 +115,7 @@ def check_leaves(leaves, stored, forest, tree):
         assert_allclose(trees.leaf_errors[own], errors, rtol=1e-9, atol=1e-24)
         return
     present = np.flatnonzero(naive.targets[naive.kept].any(axis=0))
-    assert_array_equal(forest.classes, present)
+    assert_array_equal(forest.classes, [present])
     if len(present) > 2:
         check_shares(values[:, present], stored, trees, tree)
     else:

@@ -40,8 +40,10 @@ def launches(cuda, monkeypatch):
             run(self, kernel, types, *launch)
 
         monkeypatch.setattr(gpu.Gpu, "run", record)
+        monkeypatch.setattr("gpuforest_kernels.cuda.growing.SORTED_TABLE_BYTES", 0)
+        monkeypatch.setattr("gpuforest_kernels.cuda.growing.SORTED_STRIPES", 0)
         X, y = make_data(3, n_rows=8000)
-        forest = make_forest(3, n_estimators=1, max_depth=3, device=cuda).fit(X, y)
+        forest = make_forest(3, n_estimators=1, max_depth=9, device=cuda).fit(X, y)
         votes(forest, X[:9]), votes(forest, X[:9].astype(np.float64))
     return LAUNCHES
 

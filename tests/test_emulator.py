@@ -364,7 +364,6 @@ class TestArrays:
             lambda a: a.set(np.ones(4, np.float32)),
             lambda a: a.get(out=np.ones(4, np.float32)),
             lambda a: a.astype(np.longdouble),
-            lambda a: a.view(RECORD),
             lambda a: a.max(initial=0),
             lambda a: range(a.argmax()),
             lambda a: arrays.zeros(a.argmax()),

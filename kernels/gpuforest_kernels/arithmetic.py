@@ -164,7 +164,7 @@ to_int32, to_float32, to_float64 = _conversion(types.int32), _conversion(types.f
 
 @intrinsic
 def same_type(typing: Any, number: Any, like: Any) -> Any:
-    """A scalar cast to the type of another. Numba widens all arithmetic on integers to 64 bits; this narrows it again."""
+    """A scalar cast to the type of another. Numba widens all integer arithmetic to 64 bits; this undoes that."""
     return like(number, like), lambda context, builder, _, values: context.cast(builder, values[0], number, like)
 
 

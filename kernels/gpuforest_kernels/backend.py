@@ -16,8 +16,10 @@ class Backend(Protocol):
     name: str  # "cpu" or "cuda:N"
     xp: Any  # its array module: NumPy or CuPy
     n_threads: int  # how many tasks `map` runs at once
-    block_cells: int  # how many values of a table to bin in one task
-    walked_cells: int  # and how many to walk through the trees
+
+    @property
+    def block_cells(self) -> int:
+        """How many values of a table suit one task."""
 
     def running(self) -> AbstractContextManager[None]:
         """The context in which all other calls are made."""

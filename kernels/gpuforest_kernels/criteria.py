@@ -16,7 +16,7 @@ ZERO, ONE = np.float32(0), np.float32(1)
 
 _SHRINK = np.float32(2**-40)
 _ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
-_LOG_2, _TWO, _TWO_THIRDS, _TWO_FIFTHS, _TWO_SEVENTHS = np.float32([np.log(2), 2, 2 / 3, 2 / 5, 2 / 7])
+_LOG_2, _TWO, _TWO_THIRDS, _TWO_FIFTHS, _TWO_SEVENTHS = np.array([np.log(2), 2, 2 / 3, 2 / 5, 2 / 7], np.float32)
 
 
 @inline

@@ -4,7 +4,7 @@ from numba import int64, uint64
 
 from .arithmetic import Number, bit_length, to_float64, to_int32, where
 from .compilation import inline
-from .layout import Array, Sampling
+from .layout import Sampling
 
 GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples spread evenly
 
@@ -42,14 +42,6 @@ def drawn_row(sampling: Sampling, n_rows: int, seed: int, draw: int) -> int:
 def row_at(sampling: Sampling, position: int) -> int:
     """Rows are listed in their own order, or by class where there are many."""
     return int64(sampling.order[uint64(position)]) if sampling.order.size else position
-
-
-@inline
-def row_weight(sampling: Sampling, counts: Array, row: int) -> float:
-    """A row's weight in a tree whose bootstrap drew each row `counts` times."""
-    if sampling.n_draws:
-        return float(counts[uint64(row)])
-    return sampling.weights[uint64(row)] if sampling.weights.size else 1.0
 
 
 @inline

@@ -3,8 +3,10 @@
 Loads and stores always touch eight elements, so buffers are padded to allow for that.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -24,6 +26,14 @@ def _pointer(context: Any, builder: Any, kind: types.Array, array: Any, index: A
         for end in index, builder.add(index, index.type(count - 1)):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
     return builder.bitcast(builder.gep(array.data, [index]), ir.VectorType(array.data.type.pointee, count).as_pointer())
+
+
+def _lane_by_lane(builder: Any, kind: ir.VectorType, indices: Any, element: Callable[[Any], Any]) -> Any:
+    """Emit a vector of `element(index)` for each lane of `indices`."""
+    result = ir.Constant(kind, ir.Undefined)
+    for lane in map(ir.IntType(32), range(LANES)):
+        result = builder.insert_element(result, element(builder.extract_element(indices, lane)), lane)
+    return result
 
 
 @intrinsic
@@ -66,14 +76,12 @@ def gather_ranks(typing: Any, table: Any, rows: Any, row_bytes: Any, offset: Any
     """The two bytes at `offset` in each of eight rows of a table of bytes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        ranks = ir.Constant(ir.VectorType(ir.IntType(16), LANES), None)
-        for position in map(ir.IntType(32), range(LANES)):
-            row = builder.zext(builder.extract_element(values[1], position), ir.IntType(64))
-            pointer = _pointer(
-                context, builder, table, values[0], builder.add(builder.mul(row, values[2]), values[3]), 2
-            )
-            rank = builder.load(builder.bitcast(pointer, ir.IntType(16).as_pointer()), align=1)
-            ranks = builder.insert_element(ranks, rank, position)
+        def rank(row: Any) -> Any:
+            index = builder.add(builder.mul(builder.zext(row, ir.IntType(64)), values[2]), values[3])
+            pointer = _pointer(context, builder, table, values[0], index, 2)
+            return builder.load(builder.bitcast(pointer, ir.IntType(16).as_pointer()), align=1)
+
+        ranks = _lane_by_lane(builder, ir.VectorType(ir.IntType(16), LANES), values[1], rank)
         return builder.zext(ranks, context.get_value_type(INTEGERS))
 
     return INTEGERS(table, rows, types.int64, types.int64), emit
@@ -100,16 +108,53 @@ def lane_numbers(typing: Any) -> Any:
 
 
 @intrinsic
-def first_lane(typing: Any, lanes: Any) -> Any:
-    return lanes.dtype(lanes), lambda _, builder, __, values: builder.extract_element(values[0], ir.IntType(32)(0))
+def lane_at(typing: Any, lanes: Any, index: Any) -> Any:
+    return lanes.dtype(lanes, types.int32), lambda _, builder, __, values: builder.extract_element(*values)
+
+
+@inline
+def first_lane(lanes: Number) -> Number:
+    return lane_at(lanes, 0)
 
 
 @intrinsic
-def any_lane(typing: Any, conditions: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.icmp_unsigned("!=", builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(LANES)(0))
+def lane_bits(typing: Any, conditions: Any) -> Any:
+    """A bit for each lane in which the condition holds."""
 
-    return types.boolean(conditions), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(conditions), emit
+
+
+@intrinsic
+def count_lanes(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def permute(typing: Any, lanes: Any, picks: Any) -> Any:
+    """Lane i of the result is lanes[picks[i]]. On AVX2, LLVM makes this one instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _lane_by_lane(builder, values[0].type, values[1], lambda pick: builder.extract_element(values[0], pick))
+
+    return lanes(lanes, picks), emit
+
+
+@intrinsic
+def gather(typing: Any, array: Any, indices: Any) -> Any:
+    """Eight elements of 32 or 64 bits, from anywhere in an array."""
+    result = Lanes(array.dtype) if isinstance(array.dtype, types.Float) else INTEGERS
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def element(index: Any) -> Any:
+            pointer = _pointer(context, builder, array, values[0], builder.zext(index, ir.IntType(64)), 1)
+            return builder.load(builder.bitcast(pointer, context.get_value_type(result.dtype).as_pointer()))
+
+        return _lane_by_lane(builder, context.get_value_type(result), values[1], element)
+
+    return result(array, indices), emit
 
 
 def _picking(*picks: int) -> Any:
@@ -179,3 +224,15 @@ def load_within(array: Array, index: int, stop: int) -> Number:
     """As `load`, but lanes from `stop` on repeat the first. They then change no least or greatest value."""
     lanes = load(array, index)
     return where(lane_numbers() < stop - index, lanes, first_lane(lanes))
+
+
+# For each set of lanes, as bits: those lanes in order, and then the others in order.
+_SORTED_LANES = np.array(
+    [sorted(range(LANES), key=lambda lane: ~bits >> lane & 1) for bits in range(2**LANES)], np.uint8
+).ravel()
+
+
+@inline
+def chosen_first(bits: int) -> Number:
+    """The picks that bring a set of lanes to the front."""
+    return load(_SORTED_LANES, bits * LANES)

@@ -18,7 +18,7 @@ SMALL_ROWS = 32
 CELLS = 256
 
 # Gini impurity is the squared error of one-hot targets, so the two share a criterion.
-SQUARES, ENTROPY = 0, 1
+SQUARES, ENTROPY, POISSON, CHI2 = range(4)
 
 # One node of a fitted tree. Its root comes first, and each split's two children lie side by side, in the order in
 # which a depth-first walk meets the splits.
@@ -29,6 +29,9 @@ SQUARES, ENTROPY = 0, 1
 #   leaf, two classes           class 1's share   0                              -rows
 #   leaf, more classes, pure    1                 the class                      -rows
 #   leaf, more classes, mixed   how many shares   ~(index of its first share)    -rows
+#   leaf, several outputs       how many shares   ~(index of its first share)    -rows
+#
+# With several outputs, a leaf has a share for every *channel*: each output, or each class of each output in turn.
 NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.int32)], align=True)
 
 
@@ -39,8 +42,8 @@ class Trees(NamedTuple):
     share_starts: Array  # int64: likewise for shares
     nodes: Array  # NODE
     leaf_weights: Array  # float64, one per leaf, from left to right
-    leaf_errors: Array  # float64, one per leaf: its mean squared error. Empty for classes
-    share_classes: Array  # int32: the classes of each mixed leaf, ascending
+    leaf_errors: Array  # float64, one per leaf: its impurity, as a mean over the outputs. Empty for classes
+    share_classes: Array  # int32: the classes of each mixed leaf, or its channels, ascending
     shares: Array  # float64: each one's part of the leaf's weight
 
 

@@ -20,6 +20,8 @@ from . import binning, growing, sampling, walking, workspace
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
 ROWS_PER_TASK = 50_000
+# A tree is worth compacting for a block of rows if it has at most this many nodes for each of them.
+NODES_PER_ROW = 8
 # Values transposed at a time: they stay in the cache between being read and being written.
 TRANSPOSE_CELLS = 2**15
 
@@ -28,9 +30,8 @@ class CpuBackend:
     """See `Backend`."""
 
     name = "cpu"
-    xp = np
+    xp: Any = np
     block_cells = 2**22
-    walked_cells = 2**19  # they stay in the cache while one tree after another passes
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
@@ -106,11 +107,23 @@ class CpuBackend:
         return self.map(grow_some, range(0, len(seeds), per_task))
 
     def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
-        counts = np.empty((0, 0), np.int32) if counts is None else np.ascontiguousarray(counts)
-        room = np.empty((3, walking.WALKERS), np.int64)
-        trees = Trees(*map(_read_only, trees))
+        starts = trees.node_starts[chosen.start : chosen.stop + 1]
+        most_nodes, copy_start = 0, 0
+        if len(block) * len(chosen) * NODES_PER_ROW > starts[-1] - starts[0]:
+            most_nodes = int(np.diff(starts).max())
+            if (is_missing := np.isnan(block)).any():
+                block, copy_start = np.concatenate([block, np.where(is_missing, np.inf, block)], axis=1), block.shape[1]
+        column_bits = block.shape[1].bit_length()
+        block = np.ascontiguousarray(block, np.float64 if most_nodes << column_bits >= 2**32 else block.dtype)
+
         walking.add_votes(
-            trees, (chosen.start, chosen.stop), _read_only(np.ascontiguousarray(block)), counts, votes, room
+            Trees(*map(_read_only, trees)),
+            (chosen.start, chosen.stop),
+            walking.Rows(_read_only(block.ravel()), block.shape[1], copy_start, column_bits),
+            np.empty((0, 0), np.int32) if counts is None else np.ascontiguousarray(counts),
+            votes,
+            walking.Group(*np.empty((len(walking.Group._fields), walking.WALKERS), np.uint32)),
+            np.empty(most_nodes, walking.COMPACT[block.dtype]),
         )
 
 

@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from numba import int64, uint64
+from numba import uint64
 
-from ..arithmetic import LANES, maximum, minimum, spread, to_int32, where
+from ..arithmetic import spread, where
 from ..compilation import cpu_kernel, inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, root_key
-from ..fixed_point import child_scale, fixed_amount, fixed_weight, root_scale, unit_scale
-from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_within, store_pairs
-from ..layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees, first_leaf, many_classes
+from ..fixed_point import child_scale, root_scale
+from ..lanes import lane_max, lane_min, lane_numbers
+from ..layout import SMALL_ROWS, Array, Rules, Sampling, TrainingSet, Trees, first_leaf, many_classes
 from ..leaves import leaf_writer
 from ..splits import CHOICE_BITS, features_wanted, may_split, missing_goes_left, write_split
 from .features import admit, extend_queue, forget_constants, gather, note_constant, rank_range, stretch_start
@@ -18,6 +18,7 @@ from .histograms import assign_channels, score_by_histogram
 from .partition import partition, tally_split
 from .sampling import list_samples
 from .small_nodes import inspect, score_exactly
+from .values import Source, fix_point, target_range, unpack
 from .workspace import Table, Workspace
 
 
@@ -52,8 +53,9 @@ def grow_trees(
     space: Workspace,
     trees: Trees,
 ) -> None:
+    source = Source(space.bag, sampling.weights, training.targets, rules.n_classes > 0)
     for tree in range(seeds.size):
-        n_samples = list_samples(sampling, training.targets, seeds[tree], space.counts, space.samples)
+        n_samples = list_samples(sampling, training.targets, rules.n_classes > 0, seeds[tree], space.counts, space.bag)
         admit(space.features, masks[tree])
         _push(space.stack, 0, Node(0, n_samples, 0, 0, root_key(seeds[tree]), 0, root_scale(sampling.total_weight)))
 
@@ -64,10 +66,11 @@ def grow_trees(
             n_pending -= 1
             node = _pop(space.stack, n_pending)
             n_constant = forget_constants(space.features, n_constant, node.n_constant)
-            feature, choice, weight, n_constant = _find_split(table, rules, space, node)
+            feature, choice, weight, n_constant = _find_split(table, rules, source, space, node)
             if feature < 0:
                 at = first_node + node.number, leaf, share, first_share
-                share += _write_leaf(rules, space.samples, node.start, node.stop, (0, 1), trees, at)
+                unpack(source, node.start, node.stop, space.leaf)
+                share += _write_leaf(rules, space.leaf, 0, node.stop - node.start, (0, 1), trees, at)
                 leaf += 1
                 continue
 
@@ -81,9 +84,8 @@ def grow_trees(
             split = trees.nodes[uint64(first_node + node.number)]
             write_split(split, training.levels, feature, (tally.low, tally.high), missing_left, n_splits)
 
-            start = node.start + where(node.depth & 1 == 0, space.half, -space.half)
-            middle, stop = start + tally.left_rows, start + n_rows
-            partition(space.samples, node.start, node.stop, ranks, first, (table.missing, choice), (start, middle))
+            start, middle, stop = node.start, node.start + tally.left_rows, node.stop
+            partition(space.bag, space.spare, start, stop, ranks, first, (table.missing, choice))
             right = _child(node, True, middle, stop, weight - tally.left_weight, n_splits, n_constant)
             _push(space.stack, n_pending, right)
             _push(
@@ -113,34 +115,7 @@ def _pop(stack: Array, index: int) -> Node:
 
 
 @inline
-def _target_range(targets: Array, start: int, stop: int) -> tuple[float, float]:
-    leasts = greatests = load_within(targets, start, stop)
-    for position in range(start + LANES, stop, LANES):
-        some = load_within(targets, position, stop)
-        leasts, greatests = minimum(leasts, some), maximum(greatests, some)
-    return lane_min(leasts), lane_max(greatests)
-
-
-@inline
-def _fix_point(rules: Rules, samples: Samples, node: Node, least: float, greatest: float, pairs: Array) -> tuple:
-    """Write each row's pair, with zeros as padding, and return the node's weight and amount."""
-    target_scale = unit_scale(greatest - least)
-    weights = amounts = spread(to_int32(0), lane_numbers())
-    for position in range(node.start, node.stop, LANES):
-        rows, targets = load(samples.rows, position), load_within(samples.targets, position, node.stop)
-        weight = fixed_weight(load_within(samples.weights, position, node.stop), node.scale, rows)
-        weight = where(lane_numbers() < node.stop - position, weight, 0)
-        if many_classes(rules.n_classes):
-            amount = to_int32(targets)
-        else:
-            amount = fixed_amount(weight, targets, least, target_scale, rows)
-        store_pairs(pairs, position - node.start, weight, amount)
-        weights, amounts = weights + weight, amounts + amount
-    return int64(lane_sum(weights)), int64(lane_sum(amounts))
-
-
-@inline
-def _find_split(table: Table, rules: Rules, space: Workspace, node: Node) -> tuple[int, int, int, int]:
+def _find_split(table: Table, rules: Rules, source: Source, space: Workspace, node: Node) -> tuple[int, int, int, int]:
     """The best feature (-1 for a leaf), its choice, the node's weight, and how many features are now known constant.
 
     Features are drawn, gathered and scored in rounds, until enough of them have varied. A choice carries its feature's
@@ -149,11 +124,11 @@ def _find_split(table: Table, rules: Rules, space: Workspace, node: Node) -> tup
     features, sums, n_rows, n_constant = space.features, space.sums, node.stop - node.start, node.n_constant
     if not may_split(rules, n_rows, node.depth):
         return -1, 0, 0, n_constant
-    least_target, greatest_target = _target_range(space.samples.targets, node.start, node.stop)
+    least_target, greatest_target = target_range(source, node.start, node.stop)
     if least_target == greatest_target:
         return -1, 0, 0, n_constant
 
-    weight, amount = _fix_point(rules, space.samples, node, least_target, greatest_target, sums.pairs)
+    weight, amount = fix_point(rules, source, node, least_target, greatest_target, sums.pairs)
     n_channels = assign_channels(sums, n_rows) if many_classes(rules.n_classes) and n_rows > SMALL_ROWS else 2
     best_gain, best_feature, best_choice, kept = NO_GAIN, -1, 0, features.stretches.size - 1
     n_wanted, head, place, length = features_wanted(rules, n_rows), 0, 0, 0
@@ -162,7 +137,7 @@ def _find_split(table: Table, rules: Rules, space: Workspace, node: Node) -> tup
         n_slots = min(n_wanted, kept, length - head)
         if n_slots == 0:
             break
-        gather(table, space.samples.rows, node.start, node.stop, features, head, n_slots)
+        gather(table, space.bag.rows, node.start, node.stop, features, head, n_slots)
 
         best = spread(NO_GAIN, lane_numbers()), lane_numbers()
         for slot in range(n_slots):

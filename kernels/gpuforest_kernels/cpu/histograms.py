@@ -1,6 +1,6 @@
 """Score a feature in a node of more than SMALL_ROWS rows: count into cells, sum from the left, take every gain."""
 
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
 from ..arithmetic import LANES, Number, spread, to_int32, where
 from ..compilation import inline
@@ -8,7 +8,7 @@ from ..criteria import ZERO, channel_term, limit_leaf_size, split_gain
 from ..lanes import first_lane, lane_numbers, load, load_pairs, running_sum, store, store_pairs
 from ..layout import CELLS, Array, Rules, many_classes
 from ..splits import MISSING_LEFT, cell_boundary, cell_of, cell_shift
-from .workspace import PLANE, Sums
+from .workspace import COUNTED_ROWS, PLANE, Sums
 
 
 @inline
@@ -30,11 +30,14 @@ def assign_channels(sums: Sums, n_rows: int) -> int:
 def _count(sums: Sums, ranks: Array, first: int, n_rows: int, zoom: tuple, by_class: bool) -> None:
     missing, least, shift = zoom
     words = sums.class_words if by_class else sums.words
-    for row in range(0, n_rows, LANES):
-        cells = cell_of(load(ranks, first + row), missing, least, shift)
-        store(sums.cells, 0, cells + load(sums.class_planes, row) if by_class else cells)
-        for lane in range(LANES):
-            sums.histogram_words[uint64(sums.cells[lane])] += words[uint64(row + lane)]
+    for start in range(0, n_rows, COUNTED_ROWS):
+        n_counted = min(n_rows - start, COUNTED_ROWS)
+        for row in range(0, n_counted, LANES):
+            cells = cell_of(load(ranks, first + start + row), missing, least, shift)
+            store(sums.cells, row, cells + load(sums.class_planes, start + row) if by_class else cells)
+        for row in range(0, n_counted, LANES):
+            for lane in range(LANES):
+                sums.histogram_words[uint32(sums.cells[uint64(row + lane)])] += words[uint64(start + row + lane)]
 
 
 @inline

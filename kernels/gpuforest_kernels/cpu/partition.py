@@ -1,12 +1,23 @@
 """Apply a node's chosen split to its rows."""
 
-from numba import uint64
-
-from ..arithmetic import LANES, where
+from ..arithmetic import LANES, Number
 from ..compilation import inline
-from ..lanes import lane_max, lane_min, lane_numbers, lane_sum, load, load_pairs
-from ..layout import Array, Samples
+from ..lanes import (
+    chosen_first,
+    count_lanes,
+    lane_bits,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    lane_sum,
+    load,
+    load_pairs,
+    permute,
+    store,
+)
+from ..layout import Array
 from ..splits import Tally, empty_tally, goes_left, tally_row
+from .workspace import Bag
 
 
 @inline
@@ -24,14 +35,37 @@ def tally_split(ranks: Array, first: int, n_rows: int, pairs: Array, missing: in
 
 
 @inline
-def partition(samples: Samples, start: int, stop: int, ranks: Array, first: int, test: tuple, ends: tuple) -> None:
-    """Copy each sample, in order, to the left or right one of the two places that `ends` start at."""
+def partition(bag: Bag, spare: Bag, start: int, stop: int, ranks: Array, first: int, test: tuple) -> None:
+    """Reorder bag[start:stop] with the left side first, each side in its old order. `test` is (missing, choice).
+
+    The left side closes up in place while the right side waits in `spare`. Whole vectors are stored, of which only the
+    first lanes count, so what follows the node is put back at the end.
+    """
     missing, choice = test
-    left, right = ends
-    for row in range(stop - start):
-        is_left = goes_left(ranks[uint64(first + row)], missing, choice)
-        source, target = uint64(start + row), uint64(where(is_left, left, right))
-        samples.rows[target] = samples.rows[source]
-        samples.weights[target] = samples.weights[source]
-        samples.targets[target] = samples.targets[source]
-        left, right = left + is_left, right + 1 - is_left
+    following, left, right = _load(bag, stop), start, 0
+    for position in range(start, stop, LANES):
+        is_left = goes_left(load(ranks, first + position - start), missing, choice)
+        lefts, some = lane_bits(is_left & (lane_numbers() < stop - position)), _load(bag, position)
+        _store(bag, left, _permute(some, chosen_first(lefts)))
+        _store(spare, right, _permute(some, chosen_first(lefts ^ (2**LANES - 1))))
+        left, right = left + count_lanes(lefts), right + LANES - count_lanes(lefts)
+    for position in range(left, stop, LANES):
+        _store(bag, position, _load(spare, position - left))
+    _store(bag, stop, following)
+
+
+@inline
+def _load(bag: Bag, position: int) -> tuple:
+    return load(bag.rows, position), load(bag.counts, position), load(bag.labels, position)
+
+
+@inline
+def _store(bag: Bag, position: int, some: tuple) -> None:
+    store(bag.rows, position, some[0])
+    store(bag.counts, position, some[1])
+    store(bag.labels, position, some[2])
+
+
+@inline
+def _permute(some: tuple, picks: Number) -> tuple:
+    return permute(some[0], picks), permute(some[1], picks), permute(some[2], picks)

@@ -3,8 +3,9 @@
 from numba import uint64
 
 from ..compilation import cpu_kernel, inline
-from ..draws import drawn_row, row_at, row_weight
-from ..layout import Array, Samples, Sampling
+from ..draws import drawn_row, row_at
+from ..layout import Array, Sampling
+from .workspace import Bag
 
 
 @inline
@@ -19,14 +20,14 @@ def count_draws(sampling: Sampling, seed: int, counts: Array) -> None:
 
 
 @inline
-def list_samples(sampling: Sampling, targets: Array, seed: int, counts: Array, samples: Samples) -> int:
-    """Write the in-bag rows to the start of `samples` and return their number. `counts` starts and ends as zeros."""
+def list_samples(sampling: Sampling, targets: Array, has_labels: bool, seed: int, counts: Array, bag: Bag) -> int:
+    """Write the in-bag rows to the start of `bag` and return their number. `counts` starts and ends as zeros."""
     _count(sampling, seed, counts)
     n_samples = 0
     for position in range(counts.size):
         row = uint64(row_at(sampling, position))
-        weight, counts[row] = row_weight(sampling, counts, row), 0
+        count, counts[row] = counts[row] if sampling.n_draws else 1, 0
         at = uint64(n_samples)
-        samples.rows[at], samples.weights[at], samples.targets[at] = row, weight, targets[row]
-        n_samples += weight > 0
+        bag.rows[at], bag.counts[at], bag.labels[at] = row, count, targets[row] if has_labels else 0
+        n_samples += count > 0
     return n_samples

@@ -2,7 +2,7 @@
 
 from ..arithmetic import LANES, where
 from ..compilation import inline
-from ..lanes import any_lane, load, store
+from ..lanes import lane_bits, load, store
 from ..layout import Array, Rules
 from ..splits import MISSING_LEFT, exact_gain, sorting_rank
 from .workspace import Sums
@@ -15,7 +15,7 @@ def inspect(ranks: Array, first: int, n_rows: int, missing: int) -> tuple[bool, 
     for index in range(first + LANES, first + n_rows, LANES):
         varies = varies | (load(ranks, index) != ranks[first])
         has_missing = has_missing | (load(ranks, index) == missing)
-    return any_lane(varies), any_lane(has_missing)
+    return lane_bits(varies) != 0, lane_bits(has_missing) != 0
 
 
 @inline

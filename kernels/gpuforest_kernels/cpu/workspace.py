@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import LANES
-from ..layout import CELLS, SMALL_ROWS, Array, Rules, Samples, TrainingSet, many_classes
+from ..layout import CELLS, Array, Rules, Samples, TrainingSet, many_classes
 
 # A histogram holds pairs of int32 sums, so that one 64-bit addition serves a weight and its amount. A *plane* is a
 # pair for each cell, then for missing values, then padding. Among many classes, each plane serves two of them.
 PLANE = CELLS + LANES
+# Rows whose cells are worked out, eight at a time, before they are counted one by one.
+COUNTED_ROWS = 256
 # Features whose ranks are gathered in one pass over a node's rows. More would outgrow the cache.
 MAX_SLOTS = 32
 # Rows whose bins are requested ahead of their use: enough to cover the latency of main memory.
@@ -30,6 +32,14 @@ class Table(NamedTuple):
     n_rows: int
     n_features: int
     missing: int
+
+
+class Bag(NamedTuple):
+    """A tree's in-bag rows, all int32. Other weights and targets stay where they are, and are looked up by row."""
+
+    rows: Array
+    counts: Array  # of draws, or 1 without the bootstrap
+    labels: Array  # for classification
 
 
 class Features(NamedTuple):
@@ -59,8 +69,9 @@ class Sums(NamedTuple):
 
 class Workspace(NamedTuple):
     counts: Array  # per row of the table: how often the bootstrap drew it
-    samples: Samples  # two halves. A split moves a node's samples to the same place in the other half
-    half: int
+    bag: Bag
+    spare: Bag  # for the right side of the node that is being parted
+    leaf: Samples  # those of the leaf that is being written
     stack: Array
     features: Features
     sums: Sums
@@ -68,7 +79,7 @@ class Workspace(NamedTuple):
 
 def table_of(training: TrainingSet) -> Table:
     bins = training.bins
-    return Table(bins.base, bins.strides[0], bins.itemsize, *bins.shape, training.missing)
+    return Table(bins.base, bins.strides[0], bins.itemsize, len(bins), bins.shape[1], training.missing)
 
 
 def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
@@ -79,8 +90,9 @@ def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
     words, histogram = np.zeros(padded, np.int64), np.zeros(n_planes * PLANE, np.int64)
     return Workspace(
         np.zeros(table.n_rows, np.int32),
-        Samples(np.zeros(2 * padded, np.uint32), np.zeros(2 * padded), np.zeros(2 * padded)),
-        padded,
+        Bag(*np.zeros((3, padded), np.int32)),
+        Bag(*np.zeros((3, padded), np.int32)),
+        Samples(np.empty(0, np.uint32), np.empty(padded), np.empty(padded)),
         np.empty(min(max_samples, rules.max_depth) + 2, PENDING),
         Features(
             np.zeros(table.n_features + 1, np.uint8),
@@ -94,7 +106,7 @@ def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
             words,
             np.empty(class_rows, np.int64),
             np.empty(class_rows, np.int32),
-            np.empty(SMALL_ROWS, np.int32),
+            np.empty(COUNTED_ROWS, np.int32),
             histogram.view(np.int32),
             histogram,
             np.empty(2 * n_planes * CELLS, np.int32),

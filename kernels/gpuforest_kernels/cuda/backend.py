@@ -36,10 +36,6 @@ class CudaBackend:
         """Sorting a block takes several copies of it, in float64 at worst."""
         return max(min(2**26, self.gpu.free_bytes() // 128), 2**12)
 
-    @property
-    def walked_cells(self) -> int:
-        return self.block_cells
-
     def running(self) -> AbstractContextManager[None]:
         return self.gpu.selected()
 

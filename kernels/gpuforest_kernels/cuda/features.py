@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from numba import cuda, int64, uint16, uint32, uint64
+from numba import cuda, int64, uint32, uint64
 
-from ..arithmetic import LANES, maximum, minimum, to_float64, to_int32
+from ..arithmetic import LANES, Number, maximum, minimum, to_float64, to_int32, where
 from ..compilation import inline
 from ..draws import feature_at, order_length
 from ..fixed_point import fixed_amount, fixed_weight, unit_scale
-from ..lanes import load, store_ranks
+from ..lanes import lane_at, lane_numbers, store_ranks
 from ..layout import Array, Rules, Samples, allows, many_classes
 from .frontier import Finished, Frontier, finish_leaf, half_start, part_stop, place_of
 from .gpu import WARP
@@ -26,7 +26,7 @@ class Drawn(NamedTuple):
     n_slots: int
     features: Array  # per node and slot
     ranks: Array  # uint16: for each slot in turn, a rank per position
-    words: Array  # int64 per position, padded to whole warps: its fixed weight, and in the high half its fixed amount or its class
+    words: Array  # int64 per position, padded to whole warps: fixed weight | fixed amount or class << 32
     candidates: Array  # per node and slot: the feature's best split, as a `candidate`
 
 
@@ -129,11 +129,13 @@ def note_rows(n_chunks: int, frontier: Frontier, samples: Samples, rows: Array) 
 
 
 @inline
-def _gather_eight(bins: Array, feature: int, own_row: int, ranks: Array) -> None:
-    """Fill `ranks` from the rows that my quarter of the warp holds."""
+def _gather_eight(bins: Array, feature: int, own_row: int) -> Number:
+    """The ranks of the eight rows that my quarter of the warp holds. Zeros if the feature is -1."""
+    ranks = lane_numbers()
     for step in range(LANES):
         row = uint32(from_lane(own_row, (my_lane() & ~(LANES - 1)) + step))
-        ranks[step] = bins[row, uint32(feature)] if feature >= 0 else 0
+        ranks = where(lane_numbers() == step, bins[row, uint32(feature)] if feature >= 0 else 0, ranks)
+    return ranks
 
 
 @registers(56)
@@ -152,7 +154,7 @@ def gather(
     n_drawn, half = node.n_drawn, uint32(half_start(samples.rows, frontier.depth))
     scale, least, greatest = node.scale, node.least, node.greatest
     start, stop = chunk.start, uint32(part_stop(chunk, frontier.sizes.chunk, node) if n_drawn else 0)
-    ranks, first = cuda.local.array(LANES, uint16), uint32(start & ~(WARP - 1))
+    first = uint32(start & ~(WARP - 1))
     while first < stop:
         position = uint32(first + my_lane())
         at = uint32(half + min(max(position, start), uint32(stop - 1)))
@@ -160,15 +162,14 @@ def gather(
 
         eight, slot = uint32(position & ~(LANES - 1)), uint32(my_lane() & (LANES - 1))
         while uint32(slot & ~(LANES - 1)) < n_drawn:
-            _gather_eight(
-                bins, to_int32(drawn.features[uint64(first_slot + slot)] if slot < n_drawn else -1), row, ranks
-            )
+            feature = to_int32(drawn.features[uint64(first_slot + slot)] if slot < n_drawn else -1)
+            ranks = _gather_eight(bins, feature, row)
             if slot < n_drawn and start <= eight and uint32(eight + LANES) <= stop:
-                store_ranks(drawn.ranks, stretch_start(drawn, slot) + eight, load(ranks, 0))
+                store_ranks(drawn.ranks, stretch_start(drawn, slot) + eight, ranks)
             elif slot < n_drawn:
                 for step in range(LANES):
                     if start <= uint32(eight + step) < stop:
-                        drawn.ranks[uint64(stretch_start(drawn, slot) + eight + step)] = ranks[step]
+                        drawn.ranks[uint64(stretch_start(drawn, slot) + eight + step)] = lane_at(ranks, step)
             slot = uint32(slot + LANES)
 
         if start <= position < stop:

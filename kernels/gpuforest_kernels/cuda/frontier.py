@@ -174,7 +174,7 @@ def _claim(frontier: Frontier, counter: int, parts: Array, size: int, place: Pla
 
 @inline
 def open_node(rules: Rules, frontier: Frontier, finished: Finished, place: Place, origin: tuple) -> None:
-    """A whole warp adds a node to the frontier, or finishes it if it may not split. `origin` is (parent, key, scale)."""
+    """A whole warp adds a node to the frontier, or finishes it as a leaf. `origin` is (parent, key, scale)."""
     n_rows = count_rows(place)
     if not may_split(rules, n_rows, frontier.depth):
         if my_lane() == 0:

@@ -101,7 +101,7 @@ def tally_chunks(n_chunks: int, frontier: Frontier, drawn: Drawn) -> None:
             node.slot, node.choice = slot, choice
 
 
-@registers(48)
+@registers(64)
 def branch(n_nodes: int, rules: Rules, frontier: Frontier, drawn: Drawn, finished: Finished, below: Frontier) -> None:
     """A warp per node adds up its chunks' tallies, finishes it, and opens its children on the level below."""
     number = warp_task()
@@ -156,7 +156,7 @@ def _write_run(tile: Samples, first: int, n_rows: int, samples: Samples, to: int
     return uint32(to + n_rows)
 
 
-@registers(48)
+@registers(64)
 def partition(n_chunks: int, frontier: Frontier, drawn: Drawn, samples: Samples) -> None:
     """A warp per chunk copies its samples, in order, to their sides in the other half.
 

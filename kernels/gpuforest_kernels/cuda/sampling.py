@@ -3,7 +3,7 @@
 from numba import cuda, uint64
 
 from ..compilation import inline
-from ..draws import drawn_row, row_at, row_weight
+from ..draws import drawn_row, row_at
 from ..layout import Array, Samples, Sampling
 from .gpu import WARP
 from .warp import ballot, count_before, count_bits, my_lane, split_task, thread_task, warp_task
@@ -26,7 +26,9 @@ def _lane_row(sampling: Sampling, counts: Array, n_rows: int, step: int) -> tupl
     if position >= n_rows:
         return 0, 0.0
     row = row_at(sampling, position)
-    return row, row_weight(sampling, counts[tree], row)
+    if sampling.n_draws:
+        return row, float(counts[uint64(tree), uint64(row)])
+    return row, sampling.weights[uint64(row)] if sampling.weights.size else 1.0
 
 
 def count_samples(n_tasks: int, sampling: Sampling, counts: Array, n_rows: int, sizes: Array) -> None:

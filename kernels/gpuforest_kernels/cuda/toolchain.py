@@ -7,7 +7,7 @@ kernels be cached like the CPU's, and allows fused multiply-adds to be switched 
 import functools
 import importlib.metadata
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -39,7 +39,7 @@ def registers(most: int) -> Callable[[Function], Function]:
     return mark
 
 
-def flatten(argument: Any, words: list[int]) -> Hashable:
+def flatten(argument: Any, words: list[int]) -> Any:
     """Append `argument` to `words` as Numba lays out kernel parameters, and return a key that stands for its type."""
     if isinstance(argument, tuple):
         return type(argument), *[flatten(member, words) for member in argument]
