@@ -12,7 +12,7 @@ from .report import markdown_table
 
 STAGES = {
     "upload X": "gpuforest.tables.Table.on",
-    "read y": "gpuforest.estimators.read_labels",
+    "read y": "gpuforest.tasks.read_labels",
     "find levels": "gpuforest.binning.summarise_table",
     "bin (with finding levels)": "gpuforest.training.bin_table",
     "draw rows": "gpuforest_kernels.cuda.growing._list_samples",

@@ -1,6 +1,14 @@
 """Random forests for GPUs and CPUs. One seed gives one forest, on every device."""
 
-from .estimators import RandomForestClassifier, RandomForestRegressor
+from .forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
-__all__ = ["RandomForestClassifier", "RandomForestRegressor"]
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]
 __version__ = "0.1.0"

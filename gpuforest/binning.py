@@ -18,6 +18,8 @@ from .tables import Table
 MIN_COLUMNS = 4
 # Rows are ranked this many columns at a time, at most, which leaves each column enough rows to pay for its levels.
 RANKED_COLUMNS = 128
+# Bins of up to this many bytes are not worth asking the system about.
+ALWAYS_FITS = 2**26
 
 
 class Summary(NamedTuple):
@@ -76,7 +78,28 @@ def thin(levels: Array, max_bins: int) -> Array:
     return levels[np.unique(np.concatenate([even, widest, widest + 1]))]
 
 
+def _refuse_oversize(table: Table, rank_bytes: int, backend: Backend) -> None:
+    """Bins are dense, so those of a sparse table can be far larger than it is."""
+    needed = table.shape[0] * table.shape[1] * rank_bytes
+    if needed > ALWAYS_FITS and needed > (free := backend.free_bytes()):
+        raise MemoryError(
+            "the bins of {:,} rows x {:,} columns".format(*table.shape)
+            + f" take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. Use fewer rows or columns"
+        )
+
+
+def merged_in_float32(levels: Levels, backend: Backend) -> Array:
+    """(column, level, next level) for each two neighbouring levels that are the same float32. On the host."""
+    values = levels.values[:-1]
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    at = backend.xp.flatnonzero((narrow[1:] == narrow[:-1]) & (values[1:] > values[:-1]))
+    columns = backend.xp.searchsorted(levels.starts, at, side="right") - 1
+    return backend.download(backend.xp.stack([columns.astype(np.float64), values[at], values[at + 1]], axis=1))
+
+
 def bin_table(table: Table, targets: Array, max_bins: int, backend: Backend) -> TrainingSet:
+    _refuse_oversize(table, 1, backend)
     xp, summary = backend.xp, summarise_table(table, backend)
     values, counts = summary.levels, backend.download(summary.counts)
     if counts.max() > max_bins:
@@ -85,6 +108,7 @@ def bin_table(table: Table, targets: Array, max_bins: int, backend: Backend) -> 
 
     has_missing = bool(summary.has_missing.any())
     dtype = np.uint8 if counts.max() + has_missing <= 256 else np.uint16
+    _refuse_oversize(table, np.dtype(dtype).itemsize, backend)
     bins, missing = backend.empty_bins(*table.shape, dtype), int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS
     levels = Levels(xp.concatenate([values, xp.zeros(1)]), backend.upload(np.concatenate([[0], counts.cumsum()])))
 
@@ -94,4 +118,4 @@ def bin_table(table: Table, targets: Array, max_bins: int, backend: Backend) -> 
     column_slices = slices(table.shape[1], RANKED_COLUMNS)
     row_slices = slices(table.shape[0], backend.block_cells // column_slices[0].stop, backend.n_threads)
     list(backend.map(write_ranks, itertools.product(row_slices, column_slices)))
-    return TrainingSet(bins, missing, levels, targets)
+    return TrainingSet(bins, missing, levels, targets, xp.empty((0, 0)), xp.empty(0, np.int8))

@@ -117,9 +117,13 @@ def count_threads(n_jobs: int | None) -> int:
     return max(cores + 1 + int(n_jobs or -1), 1)
 
 
+def cpu_backend(n_jobs: int | None) -> Backend:
+    return CpuBackend(count_threads(n_jobs))
+
+
 def choose(device: str, n_jobs: int | None, seconds: float, input_gpu: int | None, insist: bool) -> Choice:
     """The back end for a job. Unless told to `insist`, it is the CPU if the GPU that was asked for is not there."""
-    cpu = CpuBackend(count_threads(n_jobs) if seconds > WORTH_THREADS else 1)
+    cpu = cpu_backend(n_jobs if seconds > WORTH_THREADS else 1)
     if device == "cpu":
         return Choice(cpu, "device='cpu' was asked for")
     if device == "auto" and input_gpu is None and seconds / cpu.n_threads < WORTH_GPU:
@@ -147,4 +151,4 @@ def run(job: Callable[[Backend], Result], choice: Choice, device: str, n_jobs: i
         if device != "auto":
             raise MemoryError(f"{problem}. Free some, use fewer rows or max_bins=255, or use device='cpu'.") from error
     warnings.warn(f"Running on the CPU, since {problem}.", RuntimeWarning, stacklevel=4)
-    return run(job, Choice(CpuBackend(count_threads(n_jobs)), problem), device, n_jobs)
+    return run(job, Choice(cpu_backend(n_jobs), problem), device, n_jobs)

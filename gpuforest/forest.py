@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import NODE, Array, Trees, many_classes
 
 FORMAT = 1  # of the pickled state
+_FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged"
 
 
 @dataclass(eq=False, repr=False)
@@ -21,6 +23,8 @@ class Forest:
     criterion: int
     classes: tuple[Array, ...]  # per output, as places in `classes_`: those that had any weight. () for regression
     n_outputs: int = 1
+    tree_weights: Array | None = None  # if given, each tree casts its whole weight for one class
+    merged: Array = field(default_factory=lambda: np.empty((0, 3)))  # see `binning.merged_in_float32`
     _copies: dict[str, Trees] = field(default_factory=dict, init=False)
 
     @property
@@ -48,13 +52,49 @@ class Forest:
     def tree_nodes(self, tree: int) -> Array:
         return self.trees.nodes[self.trees.node_starts[tree] : self.trees.node_starts[tree + 1]]
 
+    @property
+    def total_weight(self) -> float:
+        """Of the trees' votes, added in their order as the votes are."""
+        return float(self.n_trees if self.tree_weights is None else self.tree_weights.cumsum()[-1])
+
+    @cached_property
+    def needs_float64(self) -> bool:
+        """Whether some split separates training values that are the same float32."""
+        splits = self.trees.nodes[self.trees.nodes["child"] > 0] if len(self.merged) else self.trees.nodes[:0]
+        for column in np.unique(self.merged[:, 0]):
+            _, lows, highs = self.merged[self.merged[:, 0] == column].T
+            thresholds = splits["value"][splits["feature"] == column]
+            if (lows.searchsorted(thresholds, "right") > highs.searchsorted(thresholds, "right")).any():
+                return True
+        return False
+
+    def winners(self) -> Array:
+        """For each leaf among the nodes, the class with the greatest share; the first of equals."""
+        nodes, (classes, shares) = self.trees.nodes, self.trees[-2:]
+        if not self.has_shares:
+            return (nodes["value"] > 0.5).astype(np.int32)
+        winners, mixed = nodes["feature"].copy(), np.flatnonzero(nodes["feature"] < 0)
+        firsts = self.trees.share_starts[self.trees.node_starts.searchsorted(mixed, "right") - 1] + ~winners[mixed]
+        starts = np.sort(firsts)
+        greatest = np.repeat(np.maximum.reduceat(shares, starts), np.diff(starts, append=len(shares)))
+        places = np.flatnonzero(shares == greatest)
+        winners[mixed] = classes[places[places.searchsorted(firsts)]]
+        return winners
+
+    def _voting_trees(self) -> Trees:
+        """The trees with each leaf's vote as its value, and nothing that a walk does not need."""
+        trees = self.trees._replace(leaf_weights=np.empty(0), leaf_errors=np.empty(0))
+        if self.tree_weights is None:
+            return trees
+        nodes, is_leaf, winners = trees.nodes.copy(), trees.nodes["child"] < 0, self.winners()
+        weights = np.repeat(self.tree_weights, np.diff(trees.node_starts))
+        np.copyto(nodes["value"], weights if self.has_shares else weights * winners, where=is_leaf)
+        np.copyto(nodes["feature"], winners, where=is_leaf & self.has_shares)
+        return trees._replace(nodes=nodes)
+
     def on(self, backend: Backend, keep: bool = True) -> Trees:
         """What a back end needs to walk the trees. A GPU's copy is kept between predictions, and never saved."""
-        if backend.name == "cpu":
-            return self.trees
-        trees = self._copies.get(backend.name)
-        if trees is None:
-            trees = Trees(*map(backend.upload, self.trees._replace(leaf_weights=np.empty(0), leaf_errors=np.empty(0))))
+        trees = self._copies.get(backend.name) or Trees(*map(backend.upload, self._voting_trees()))
         if keep:
             self._copies[backend.name] = trees
         return trees
@@ -63,21 +103,14 @@ class Forest:
         return f"<Forest of {self.n_trees:,} trees and {self.n_nodes:,} nodes>"
 
     def __getstate__(self) -> dict[str, Any]:
-        facts = {
-            "n_features": self.n_features,
-            "criterion": self.criterion,
-            "classes": self.classes,
-            "n_outputs": self.n_outputs,
-        }
-        return {"format": FORMAT, **facts, **self.trees._asdict()}
+        return {"format": FORMAT, **{name: getattr(self, name) for name in _FACTS}, **self.trees._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(f"This model has format {state['format']}, from a newer gpuforest. Upgrade to open it.")
         trees = Trees(*(state[name] for name in Trees._fields))
         self.trees, self._copies = trees._replace(nodes=trees.nodes.view(NODE)), {}
-        self.n_features, self.criterion, self.classes = state["n_features"], state["criterion"], state["classes"]
-        self.n_outputs = state["n_outputs"]
+        self.__dict__.update({name: state[name] for name in _FACTS})
 
 
 def join(batches: Iterable[Trees], n_trees: int, backend: Backend) -> Trees:

@@ -5,36 +5,29 @@ import math
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.importances import add_decreases, write_depths
-from gpuforest_kernels.layout import Array, many_classes
+from gpuforest_kernels.layout import Array, Trees
 
 from .forest import Forest
+from .statistics import node_statistics, one_tree
 
 
 def impurity_importances(forest: Forest, cpu: Backend) -> Array:
     """Each feature's share of the impurity that a tree removes, averaged over the trees. Zeros if none removes any."""
-    n_classes = forest.n_classes
-    n_means = n_classes if many_classes(n_classes) else 2
-    weight_scale = _scale(forest.trees.leaf_weights)
 
     def shares_in(tree: int) -> Array:
-        nodes = forest.tree_nodes(tree)
-        depths, decreases = np.empty(len(nodes), np.int32), np.zeros(forest.n_features)
-        write_depths(nodes, depths)
-        height = int(depths.max()) + 1
-        stacks = np.empty(height, np.int64), np.empty((height, n_means)), np.empty(height)
-        target_scale = 1.0 if n_classes else _scale(nodes["value"][nodes["child"] < 0])
-        add_decreases(
-            forest.trees, tree, (forest.criterion, n_classes, (weight_scale, target_scale)), *stacks, decreases
-        )
-        return _normalised(decreases)
+        own = one_tree(forest, tree)
+        scale = 1.0 if forest.n_classes else _target_scale(own)
+        decreases = node_statistics(forest, tree, target_scale=scale).decreases
+        features = np.where(own.nodes["child"] > 0, own.nodes["feature"], 0)  # a leaf adds 0 to the first
+        return _normalised(np.bincount(features, decreases, forest.n_features))
 
     return _normalised(sum(cpu.map(shares_in, range(forest.n_trees))))
 
 
-def _scale(values: Array) -> float:
-    """A power of two that brings the values near 1."""
-    return 2.0 ** -max(math.frexp(np.abs(values).max())[1], -1000)
+def _target_scale(tree: Trees) -> float:
+    """A power of two that brings a regression's leaves near 1, so that their squares neither overflow nor vanish."""
+    means = tree.shares if len(tree.shares) else tree.nodes["value"][tree.nodes["child"] < 0]
+    return 2.0 ** -max(math.frexp(np.abs(means).max())[1], -1000)
 
 
 def _normalised(values: Array) -> Array:

@@ -8,7 +8,9 @@ from sklearn.metrics import r2_score
 
 from gpuforest_kernels.layout import Array
 
-MEND = "Use more trees, a smaller max_samples, or less uneven sample weights."
+from .targets import as_given
+
+MEND = "Use more trees, a smaller max_samples, or less uneven weights, such as class_weight='balanced_subsample'."
 
 
 def _scored_rows(predictions: Array, has_weight: Array) -> Array:
@@ -24,22 +26,26 @@ def _warn_of_unscored(scored: Array, has_weight: Array) -> None:
         )
 
 
-def accuracy(shares: Array, codes: Array, has_weight: Array, classes: Array, metric: Any) -> float:
-    scored = _scored_rows(shares[:, 0], has_weight)
-    n_rows, n_scored = (np.bincount(codes[rows], minlength=len(classes)) for rows in (has_weight, scored))
-    if unscored_classes := classes[(n_rows > 0) & (n_scored == 0)].tolist():
-        warnings.warn(
-            f"No row of class {unscored_classes[0]!r} was ever out of bag, so oob_score_ is NaN. {MEND}", stacklevel=4
-        )
-        return np.nan
+def accuracy(shares: list[Array], codes: Array, has_weight: Array, classes: list[Array], metric: Any) -> float:
+    """With several outputs, a row is right if all of them are."""
+    scored = _scored_rows(shares[0][:, 0], has_weight)
+    for labels, own in zip(classes, codes.T, strict=True):
+        n_rows, n_scored = (np.bincount(own[rows], minlength=len(labels)) for rows in (has_weight, scored))
+        if unscored := labels[(n_rows > 0) & (n_scored == 0)].tolist():
+            message = f"No row of class {unscored[0]!r} was ever out of bag, so oob_score_ is NaN. {MEND}"
+            warnings.warn(message, stacklevel=4)
+            return np.nan
     _warn_of_unscored(scored, has_weight)
-    predicted = shares.argmax(axis=1)[scored]
-    return metric(codes[scored], predicted) if callable(metric) else float(np.mean(predicted == codes[scored]))
+    actual, predicted = codes[scored], np.stack([output.argmax(axis=1)[scored] for output in shares], axis=1)
+    if callable(metric):
+        return metric(as_given(actual), as_given(predicted))
+    return float((predicted == actual).all(axis=1).mean())
 
 
 def r2(predictions: Array, targets: Array, has_weight: Array, metric: Any) -> float:
-    scored = _scored_rows(predictions, has_weight)
+    scored = _scored_rows(predictions[:, 0], has_weight)
     _warn_of_unscored(scored, has_weight)
     if np.count_nonzero(scored) < 2:
         return np.nan
-    return float((metric if callable(metric) else r2_score)(targets[scored].astype(np.float64), predictions[scored]))
+    actual = targets[scored].astype(np.float64)
+    return float((metric if callable(metric) else r2_score)(as_given(actual), as_given(predictions[scored])))

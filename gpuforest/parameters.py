@@ -1,17 +1,49 @@
-"""Check an estimator's parameters, and resolve those that depend on the size of the data."""
+"""Check an estimator's parameters, and resolve them once into a frozen record."""
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from gpuforest_kernels.layout import ENTROPY, MAX_LEVELS, MAX_ROWS, SQUARES, Rules
+from gpuforest_kernels.layout import CHI2, ENTROPY, MAX_LEVELS, MAX_ROWS, POISSON, SQUARES, Array, Rules
 
-CLASS_CRITERIA = {"gini": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY}
-REGRESSION_CRITERIA = {"squared_error": SQUARES}
+CLASS_CRITERIA = {"gini": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "chi2": CHI2}
+REGRESSION_CRITERIA = {"squared_error": SQUARES, "friedman_mse": SQUARES, "poisson": POISSON}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The parameters of any estimator. The defaults stand in for those that it lacks."""
+
+    criterion: int
+    max_depth: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    max_features: Any
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
+    monotonic_cst: Any
+    random_state: Any
+    max_bins: int
+    device: str
+    n_jobs: int | None
+    splitter: str
+    n_estimators: int = 1
+    bootstrap: bool = False
+    max_samples: Any = None
+    max_features_per_tree: Any = None
+    oob_score: Any = False
+    class_weight: Any = None
+    voting: str = "soft"
+    warm_start: bool = False
+    verbose: int = 0
 
 
 def _is_whole(value: Any, least: float = -math.inf, greatest: float = math.inf) -> bool:
@@ -22,6 +54,16 @@ def _is_fraction(value: Any, greatest: float = 1) -> bool:
     return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= greatest
 
 
+def _is_amount(value: Any, greatest: float = math.inf) -> bool:
+    return (
+        isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= greatest and value != math.inf
+    )
+
+
+def _is_feature_count(value: Any) -> bool:
+    return value is None or _matches(value, "sqrt|log2") or _is_whole(value, 1) or _is_fraction(value)
+
+
 def _is_flag(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
@@ -30,6 +72,7 @@ def _matches(value: Any, pattern: str) -> bool:
     return isinstance(value, str) and re.fullmatch(pattern, value) is not None
 
 
+_FEATURE_COUNT = "'sqrt', 'log2', None, an int of at least 1, or a float in (0, 1]"
 _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "n_estimators": ("an int of at least 1", lambda value: _is_whole(value, 1)),
     "max_depth": ("None or an int of at least 1", lambda value: value is None or _is_whole(value, 1)),
@@ -41,10 +84,19 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "an int of at least 1, or a float in (0, 1)",
         lambda value: _is_whole(value, 1) or (_is_fraction(value) and value < 1),
     ),
-    "max_features": (
-        "'sqrt', 'log2', None, an int of at least 1, or a float in (0, 1]",
-        lambda value: value is None or _matches(value, "sqrt|log2") or _is_whole(value, 1) or _is_fraction(value),
+    "min_weight_fraction_leaf": ("a float from 0 to 0.5", lambda value: _is_amount(value, 0.5)),
+    "max_features": (_FEATURE_COUNT, _is_feature_count),
+    "max_features_per_tree": (_FEATURE_COUNT, _is_feature_count),
+    "max_leaf_nodes": ("None or an int of at least 2", lambda value: value is None or _is_whole(value, 2)),
+    "min_impurity_decrease": ("a float of at least 0", _is_amount),
+    "ccp_alpha": ("a float of at least 0", _is_amount),
+    "splitter": ("'best' or 'random'", lambda value: _matches(value, "best|random")),
+    "voting": ("'soft', 'hard' or 'weighted'", lambda value: _matches(value, "soft|hard|weighted")),
+    "class_weight": (
+        "None, a dict, a list of dicts, 'balanced' or, for a forest, 'balanced_subsample'",
+        lambda value: value is None or isinstance(value, dict | list) or _matches(value, "balanced(_subsample)?"),
     ),
+    "warm_start": ("True or False", _is_flag),
     "bootstrap": ("True or False", _is_flag),
     "max_samples": (
         "None, an int of at least 1, or a positive float",
@@ -69,14 +121,28 @@ def check_values(estimator: Any, *names: str) -> None:
             raise _refusal(estimator, name, allowed)
 
 
-def check_parameters(estimator: Any, criteria: Mapping[str, int]) -> None:
-    check_values(estimator, *_ALLOWED)
+def read_settings(estimator: Any, splitter: str) -> Settings:
+    given = {name: getattr(estimator, name) for name in Settings.__annotations__ if name in vars(estimator)}
+    check_values(estimator, *(name for name in given if name in _ALLOWED))
+    criteria = CLASS_CRITERIA if is_classifier(estimator) else REGRESSION_CRITERIA
+    if _matches(estimator.criterion, "absolute_error"):
+        raise ValueError(
+            "criterion='absolute_error' is not supported: it needs medians, which sums over a histogram cannot give. "
+            "Use 'squared_error', or scikit-learn's estimator."
+        )
     if not _matches(estimator.criterion, "|".join(criteria)):
         raise _refusal(estimator, "criterion", " or ".join(map(repr, criteria)))
-    if not estimator.bootstrap and estimator.max_samples is not None:
+
+    settings = Settings(**{"splitter": splitter, **given, "criterion": criteria[estimator.criterion]})
+    if settings.class_weight == "balanced_subsample" and "bootstrap" not in given:
+        raise _refusal(estimator, "class_weight", _ALLOWED["class_weight"][0])
+    if not settings.bootstrap and settings.max_samples is not None:
         raise ValueError("`max_sample` cannot be set if `bootstrap=False`. Set `bootstrap=True` or `max_samples=None`.")
-    if not estimator.bootstrap and estimator.oob_score:
+    if not settings.bootstrap and settings.oob_score:
         raise ValueError("Out of bag estimation only available if bootstrap=True. Set that, or `oob_score=False`.")
+    if not settings.bootstrap and settings.voting == "weighted":
+        raise ValueError("voting='weighted' weighs each tree by its out-of-bag accuracy, so it needs bootstrap=True.")
+    return settings
 
 
 def _refusal(estimator: Any, name: str, allowed: str) -> ValueError:
@@ -84,25 +150,54 @@ def _refusal(estimator: Any, name: str, allowed: str) -> ValueError:
     return ValueError(f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead.")
 
 
-def resolve_max_features(max_features: Any, n_features: int) -> int:
-    if max_features is None:
-        wanted: float = n_features
-    elif isinstance(max_features, str):
-        wanted = math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)
-    else:
-        wanted = max_features if _is_whole(max_features) else max_features * n_features
-    return min(max(int(wanted), 1), n_features)
+def _count_features(wanted: Any, n_features: int) -> int:
+    if wanted is None:
+        return n_features
+    if isinstance(wanted, str):
+        wanted = int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features))
+    return min(max(int(wanted if _is_whole(wanted) else wanted * n_features), 1), n_features)
 
 
-def resolve_rules(estimator: Any, criterion: int, n_classes: int, n_rows: int, n_features: int) -> Rules:
+def feature_counts(settings: Settings, n_features: int) -> tuple[int, int]:
+    """How many features a tree sees, and how many of those a node tries."""
+    per_tree = _count_features(settings.max_features_per_tree, n_features)
+    return per_tree, _count_features(settings.max_features, per_tree)
+
+
+def resolve_constraints(settings: Settings, n_features: int, n_classes: int, n_outputs: int) -> Array:
+    """An int8 per feature, or none at all if no feature is constrained."""
+    if settings.monotonic_cst is None:
+        return np.empty(0, np.int8)
+    constraints = np.asarray(settings.monotonic_cst)
+    if n_outputs > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if n_classes > 2:
+        raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
+    if constraints.shape != (n_features,):
+        raise ValueError(f"monotonic_cst has shape {constraints.shape}, but X has {n_features} features.")
+    if not np.isin(constraints, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1. Got {settings.monotonic_cst!r}.")
+    return constraints.astype(np.int8)[: n_features if constraints.any() else 0]
+
+
+def resolve_rules(settings: Settings, shape: tuple[int, int], total_weight: float, greatest_impurity: float) -> Rules:
+    """The rules for one output of regression. The caller fills in those that depend on the kind of target."""
+
     def rows(value: Any) -> int:
-        return min(int(value) if _is_whole(value) else math.ceil(value * n_rows), MAX_ROWS + 1)
+        return min(int(value) if _is_whole(value) else math.ceil(value * shape[0]), MAX_ROWS + 1)
 
+    # A split removes no more impurity than its node has, and a tree of n leaves is less than n deep.
+    lightest_share = settings.min_impurity_decrease / greatest_impurity * (1 - 1e-6) if greatest_impurity else 0
     return Rules(
-        criterion=criterion,
-        n_classes=n_classes,
-        max_features=resolve_max_features(estimator.max_features, n_features),
-        max_depth=min(int(estimator.max_depth or MAX_ROWS), MAX_ROWS),
-        min_samples_split=max(rows(estimator.min_samples_split), 2),
-        min_samples_leaf=rows(estimator.min_samples_leaf),
+        criterion=settings.criterion,
+        n_classes=0,
+        n_channels=0,
+        is_random=int(settings.splitter == "random"),
+        is_monotonic=0,
+        max_features=feature_counts(settings, shape[1])[1],
+        max_depth=int(min(settings.max_depth or MAX_ROWS, (settings.max_leaf_nodes or MAX_ROWS) - 1, MAX_ROWS)),
+        min_samples_split=max(rows(settings.min_samples_split), 2),
+        min_samples_leaf=rows(settings.min_samples_leaf),
+        min_weight_leaf=float(settings.min_weight_fraction_leaf * total_weight),
+        min_weight_split=float(lightest_share * total_weight),
     )

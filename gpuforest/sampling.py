@@ -1,5 +1,7 @@
 """Decide what each tree sees: its seed, the weights of the rows, and its features. Kernels only expand these."""
 
+import math
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -9,19 +11,32 @@ from sklearn.utils import check_random_state
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import MAX_ROWS, Array, Sampling, many_classes
 
+from .blocks import slices
+
 # Odds are integers, the greatest of them this large, so that they add up alike on every device.
 ODDS_BITS = 32
 
 
-def draw_seeds(random_state: Any, n_trees: int) -> Array:
-    """More trees from the same state start with the same seeds."""
-    return check_random_state(random_state).randint(2**63 - 1, size=n_trees, dtype=np.int64)
+def draw_seeds(random_state: Any, n_trees: int, n_grown: int = 0) -> Array:
+    """Seeds for the trees from `n_grown` on. They are the same however many fits the forest is grown in."""
+    n_repeated = n_grown if isinstance(random_state, Integral) else 0  # a generator has moved on by itself
+    size = n_trees - n_grown + n_repeated
+    return check_random_state(random_state).randint(2**63 - 1, size=size, dtype=np.int64)[n_repeated:]
 
 
-def feature_masks(n_trees: int, n_features: int) -> Array:
-    """A bit for each feature that each tree may use: all of them."""
-    allowed = np.arange(-(-n_features // 32) * 32) < n_features
-    return np.tile(np.packbits(allowed, bitorder="little").view(np.uint32), (n_trees, 1))
+def feature_masks(seeds: Array, n_features: int, per_tree: int) -> Array:
+    """A bit for each feature that each tree may use."""
+    allowed = np.tile(np.arange(-(-n_features // 32) * 32) < n_features, (len(seeds), 1))
+    for own, seed in zip(allowed if per_tree < n_features else (), seeds, strict=False):
+        own[:n_features] = np.random.PCG64(seed).random_raw(n_features).argsort() < per_tree
+    return np.packbits(allowed, axis=1, bitorder="little").view(np.uint32)
+
+
+def _odds(weights: Array, xp: Any) -> tuple[Array, float]:
+    """The running sum of the weights as integers, and their total. Whole weights stay exact, and others round up."""
+    power = 2.0 ** math.ceil(math.log2(float(weights.max())))
+    odds = xp.maximum(xp.ceil(weights / power * 2.0**ODDS_BITS).astype(np.int64), 1).cumsum()
+    return odds, int(odds[-1]) / 2.0**ODDS_BITS * power
 
 
 def plan_sampling(
@@ -29,20 +44,14 @@ def plan_sampling(
 ) -> Sampling:
     """With the bootstrap, weights are the odds of being drawn. Without it, they are the rows' weights in every tree."""
     xp, n_rows = backend.xp, len(targets)
-    no_odds, no_weights = xp.empty(0, np.int64), xp.empty(0, np.float64)
-    order = xp.empty(0, np.uint32)
+    no_odds, no_weights, order = xp.empty(0, np.int64), xp.empty((0, 0)), xp.empty(0, np.uint32)
     if many_classes(n_classes):
         codes = targets.astype(np.uint16 if n_classes <= 2**16 else np.uint32)  # NumPy sorts two bytes by radix
         order = xp.argsort(codes, kind="stable").astype(np.uint32)
 
-    odds, total_weight = no_odds, float(n_rows)
-    if weights is not None:
-        heaviest = float(weights.max())
-        power = 2.0 ** int(np.ceil(np.log2(heaviest)))  # so that whole weights stay exact
-        odds = xp.maximum(xp.ceil(weights / power * 2.0**ODDS_BITS).astype(np.int64), 1).cumsum()
-        total_weight = int(odds[-1]) / 2.0**ODDS_BITS * power
+    odds, total_weight = (no_odds, float(n_rows)) if weights is None else _odds(weights, xp)
     if not bootstrap:
-        return Sampling(0, no_odds, no_weights if weights is None else xp.array(weights), total_weight, order)
+        return Sampling(0, no_odds, no_weights if weights is None else weights.reshape(1, -1), total_weight, order)
 
     if max_samples is None:
         n_draws = n_rows
@@ -51,3 +60,27 @@ def plan_sampling(
     if n_draws > MAX_ROWS:
         raise ValueError(f"max_samples asks for {n_draws:,} draws per tree, and the limit is {MAX_ROWS:,}. Lower it.")
     return Sampling(n_draws, odds, no_weights, float(n_draws), order)
+
+
+def balance_subsamples(
+    sampling: Sampling, codes: Array, seeds: Array, backend: Backend
+) -> Iterator[tuple[slice, Sampling]]:
+    """Groups of trees, each with weights that give every class in its bootstrap the same total."""
+    xp = backend.xp
+    for some in slices(len(seeds), max(backend.block_cells // len(codes), backend.n_threads)):
+        counts = backend.count_draws(sampling, len(codes), seeds[some]).astype(np.float64)
+        weights = counts.copy()
+        for tree in range(len(counts)):
+            for output in range(codes.shape[1]):
+                weights[tree] /= xp.maximum(xp.bincount(codes[:, output], counts[tree]), 1)[codes[:, output]]
+            weights[tree] *= sampling.total_weight / _odds(weights[tree], xp)[1]
+        yield some, sampling._replace(n_draws=0, odds=sampling.odds[:0], weights=weights)
+
+
+def list_draws(history: dict[str, Any], cpu: Backend) -> list[Array]:
+    """The rows that each tree of a fit drew, ascending, with repeats. See `training.Fit.history`."""
+    rows = np.arange(history["n_rows"], dtype=np.int32) if history["kept"] is None else history["kept"].astype(np.int32)
+    if history["n_draws"] == 0:
+        return [rows.copy() for _ in history["seeds"]]
+    sampling = Sampling(history["n_draws"], np.array(history["odds"]), np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
+    return [np.repeat(rows, cpu.count_draws(sampling, len(rows), seed)[0]) for seed in history["seeds"][:, None]]

@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from gpuforest_kernels.backend import Backend
@@ -18,9 +20,27 @@ EVERY = slice(None)
 HOST = CpuBackend(1)
 
 
+class Sparse:
+    """A sparse matrix, in whichever format suits the block that is asked for. Only that block is made dense."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+
+    @cached_property
+    def by_row(self) -> Any:
+        return self.matrix.tocsr()
+
+    @cached_property
+    def by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Any:
+        return self.by_row if key[1] == EVERY else self.by_column[key]
+
+
 @dataclass(frozen=True)
 class Table:
-    values: Any  # a 2-D array, or a list of columns
+    values: Any  # a 2-D array, a Sparse, or a list of columns
     shape: tuple[int, int]
     dtype: type  # of its blocks: float32 if that loses nothing, and otherwise float64
     names: Array | None = None  # of its columns, if they are strings
@@ -48,7 +68,7 @@ class Table:
         """The table on a device, each column in its own dtype. What it cannot hold is sent a block at a time."""
 
         def move(piece: Any) -> Any:
-            is_array = not isinstance(piece, nw.Series | np.ma.MaskedArray)
+            is_array = not isinstance(piece, nw.Series | Sparse | np.ma.MaskedArray)
             return backend.upload(piece) if is_array and piece.dtype.isnative and piece.itemsize <= 8 else piece
 
         values = [move(column) for column in self.values] if isinstance(self.values, list) else move(self.values)
@@ -74,7 +94,7 @@ def _plain(piece: Any) -> Array:
             raise _not_numbers(piece) from error
     if isinstance(piece, np.ma.MaskedArray):
         return np.ma.filled(piece.astype(np.float64), np.nan)
-    return piece
+    return piece.toarray() if issparse(piece) else piece
 
 
 def _block_dtype(dtypes: list[Any]) -> type:
@@ -84,6 +104,10 @@ def _block_dtype(dtypes: list[Any]) -> type:
 def read_table(X: Any) -> Table:
     if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         table = _read_frame(nw.from_native(X, eager_only=True))
+    elif issparse(X):
+        if X.ndim != 2 or X.dtype.kind not in "biuf":
+            raise ValueError(f"X must be a 2-D matrix of real numbers. Got a {X.ndim}-D one of {X.dtype}.")
+        table = Table(Sparse(X), X.shape, _block_dtype([X.dtype]))
     else:
         gpu, X = gpu_holding(X), adopt(X)
         is_ready = (gpu is not None or isinstance(X, np.ndarray)) and X.ndim == 2 and X.dtype.kind in "biuf"

@@ -1,95 +1,190 @@
-"""One fit, from checked input to a forest: drop rows without weight, bin, grow, and score out of bag."""
+"""One fit, from checked input to a forest: drop rows without weight, bin, grow, prune, and vote out of bag."""
 
-import sys
-import time
-from collections.abc import Iterable, Iterator
+import hashlib
+import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import Array, Trees
+from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Rules, Sampling, TrainingSet
 
-from .binning import bin_table
+from .binning import bin_table, merged_in_float32
+from .devices import cpu_backend
 from .forest import Forest, join
-from .parameters import resolve_rules
-from .sampling import feature_masks, plan_sampling
+from .parameters import Settings, feature_counts, resolve_constraints, resolve_rules
+from .progress import Progress
+from .pruning import enforce_monotonic, prune
+from .sampling import balance_subsamples, draw_seeds, feature_masks, plan_sampling
 from .tables import Table
-from .voting import average_votes, out_of_bag_votes
+from .targets import Targets
+from .voting import average_votes, out_of_bag_votes, weigh_out_of_bag
+
+FINGERPRINT_ROWS = 1000
 
 
-class Fit(NamedTuple):
-    """All on the host. The last three are None unless the out-of-bag score was asked for."""
+class OutOfBag(NamedTuple):
+    """On the host."""
 
-    forest: Forest
-    out_of_bag: Array  # each row's mean vote among the trees that never drew it, or NaN if there are none
-    targets: Array  # each row's target, or its place in `classes_`
+    votes: Array  # each row's mean vote among the trees that never drew it, or NaN if there are none
+    targets: Array
     has_weight: Array
 
 
+class Fit(NamedTuple):
+    forest: Forest
+    history: dict[str, Any]  # what a warm start checks and `estimators_samples_` replays: plain values, on the host
+    out_of_bag: OutOfBag | None = None
+
+
+class Data(NamedTuple):
+    """The rows that have weight."""
+
+    table: Table
+    values: Array  # rows x outputs: targets, or each label's number among its output's `classes`
+    weights: Array | None
+    classes: tuple[Array, ...]  # as `Forest.classes`
+
+
 def train(
-    estimator: Any, criterion: int, table: Table, targets: Array, weights: Array | None, seeds: Array, backend: Backend
+    settings: Settings, table: Table, targets: Targets, weights: Array | None, earlier: Fit | None, backend: Backend
 ) -> Fit:
-    """`targets` are floats for regression, and integer codes for classes."""
-    xp, progress = backend.xp, _Progress(bool(estimator.verbose), backend.name)
-    whole = table = table.on(backend)
-    all_targets = targets
-    has_weight = xp.ones(len(targets), np.bool_) if weights is None else weights > 0
-    if weights is not None and not has_weight.all():
-        kept = xp.flatnonzero(has_weight)
-        table, targets, weights = table.only(kept), targets[kept], weights[kept]
+    """Grow the trees that an `earlier` fit lacks, or all of them."""
+    table, progress = table.on(backend), Progress(bool(settings.verbose), backend.name)
+    data = _drop_weightless(table, targets, weights, backend)
+    training, sampling, rules = _prepare(settings, data, targets, backend)
+    progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
 
-    classes = np.empty(0, np.int64)
-    if targets.dtype.kind != "f":
-        classes, targets = _number_classes(targets, table is whole, backend)
-    rules = resolve_rules(estimator, criterion, len(classes), *table.shape)
-    sampling = plan_sampling(estimator.bootstrap, estimator.max_samples, weights, targets, len(classes), backend)
-    training = bin_table(table, targets, int(estimator.max_bins), backend)
-    progress.say(f"binned {table.shape[0]:,} rows x {table.shape[1]:,} columns")
+    history = _describe(data, training, sampling, backend)
+    if earlier and earlier.history["fingerprint"] != history["fingerprint"]:
+        raise ValueError(
+            "warm_start adds trees to a forest, so X, y, the weights, max_samples and max_bins must be those of the "
+            "first fit. To learn from other data, set warm_start=False."
+        )
+    seeds = draw_seeds(settings.random_state, settings.n_estimators, earlier.forest.n_trees if earlier else 0)
+    history["seeds"] = np.concatenate([earlier.history["seeds"], seeds]) if earlier else seeds
 
-    batches = backend.grow(training, sampling, rules, seeds, feature_masks(len(seeds), table.shape[1]))
-    forest = Forest(
-        join(progress.count(batches, len(seeds)), len(seeds), backend),
-        table.shape[1],
-        criterion,
-        (classes,) if len(classes) else (),
-    )
-    if not estimator.oob_score:
-        return Fit(forest, None, None, None)
+    forests = [earlier.forest] if earlier else []
+    if len(seeds):
+        forests.append(_grow(settings, data, (training, sampling, rules), seeds, progress, backend))
+    if len(forests) == 2:
+        forests[1].trees = join([forest.trees for forest in forests], settings.n_estimators, cpu_backend(1))
+    forest = replace(forests[-1], tree_weights=None if settings.voting == "soft" else np.ones(settings.n_estimators))
+    del training
 
-    del training, batches
-    votes = out_of_bag_votes(forest, table, sampling, seeds, backend)
-    if table is not whole:
-        votes, some_votes = xp.empty((whole.shape[0], votes.shape[1])), votes
-        votes[has_weight] = some_votes
-        votes[~has_weight] = average_votes(forest, whole.only(xp.flatnonzero(~has_weight)), backend, fitting=True)
+    votes = None
+    if settings.voting == "weighted":
+        codes = backend.download(data.values[:, 0])
+        tree_weights, votes = weigh_out_of_bag(forest, data.table, codes, sampling, history["seeds"], backend)
+        forest = replace(forest, tree_weights=tree_weights)
+    if not settings.oob_score:
+        return Fit(forest, history)
+    if votes is None:
+        votes = backend.download(out_of_bag_votes(forest, data.table, sampling, history["seeds"], backend))
     progress.say("scored the rows out of bag")
-    return Fit(forest, *map(backend.download, (votes, all_targets, has_weight)))
+    return Fit(forest, history, _add_weightless(forest, votes, table, targets, history["kept"], backend))
 
 
-def _number_classes(codes: Array, all_occur: bool, backend: Backend) -> tuple[Array, Array]:
-    """The codes that occur, and each row's number among them. A class with no weight then changes nothing."""
-    if all_occur:
-        classes = np.arange(int(codes.max()) + 1)
-    else:
-        present = backend.xp.unique(codes)
-        classes, codes = backend.download(present), backend.xp.searchsorted(present, codes)
-    return classes, codes.astype(np.float32 if len(classes) <= 2**24 else np.float64)
+def _drop_weightless(table: Table, targets: Targets, weights: Array | None, backend: Backend) -> Data:
+    """Such rows then change nothing, and nor does a class that only they have."""
+    xp, values = backend.xp, targets.values
+    if weights is None or weights.min() > 0:
+        return Data(table, values, weights, tuple(np.arange(len(labels)) for labels in targets.classes))
+    kept = xp.flatnonzero(weights > 0)
+    values, classes = values[kept], []
+    for output in range(len(targets.classes)):
+        present = xp.unique(values[:, output])
+        values[:, output] = xp.searchsorted(present, values[:, output])
+        classes.append(backend.download(present))
+    return Data(table.only(kept), values, weights[kept], tuple(classes))
 
 
-class _Progress:
-    def __init__(self, verbose: bool, device: str) -> None:
-        self.verbose, self.device, self.start = verbose, device, time.perf_counter()
+def _add_weightless(
+    forest: Forest, votes: Array, table: Table, targets: Targets, kept: Array, backend: Backend
+) -> OutOfBag:
+    """A row without weight is out of every bag."""
+    has_weight = np.ones(table.shape[0], np.bool_)
+    if kept is not None:
+        has_weight = np.isin(np.arange(table.shape[0]), kept)
+        others = table.only(backend.upload(np.flatnonzero(~has_weight)))
+        votes, own_votes = np.empty((table.shape[0], votes.shape[1])), votes
+        votes[has_weight] = own_votes
+        votes[~has_weight] = backend.download(average_votes(forest, others, backend, fitting=True))
+    return OutOfBag(votes, backend.download(targets.values), has_weight)
 
-    def say(self, news: str) -> None:
-        if self.verbose:
-            print(f"[gpuforest, {self.device}, {time.perf_counter() - self.start:.1f} s] {news}", file=sys.stderr)
 
-    def count(self, batches: Iterable[Trees], n_trees: int) -> Iterator[Trees]:
-        """Pass the batches on, with a line at each tenth of the trees."""
-        n_done = 0
-        for batch in batches:
-            before, n_done = n_done, n_done + len(batch.node_starts) - 1
-            if 10 * n_done // n_trees > 10 * before // n_trees:
-                self.say(f"grew {n_done:,} of {n_trees:,} trees")
-            yield batch
+def _prepare(settings: Settings, data: Data, given: Targets, backend: Backend) -> tuple[TrainingSet, Sampling, Rules]:
+    """What the kernels grow from. Several outputs are grown as regression on a matrix, with classes one-hot."""
+    xp, (n_rows, n_outputs), n_classes = backend.xp, data.values.shape, sum(map(len, data.classes))
+    constraints = resolve_constraints(settings, data.table.shape[1], sum(map(len, given.classes)), n_outputs)
+    if n_outputs > 1 and settings.voting != "soft":
+        raise ValueError(f"voting={settings.voting!r} takes one output, and y has {n_outputs}. Use voting='soft'.")
+
+    targets, outputs = data.values[:, 0], xp.empty((0, 0))
+    if n_outputs > 1:
+        one_hot = [data.values[:, output, None] == xp.arange(len(own)) for output, own in enumerate(data.classes)]
+        outputs = xp.ascontiguousarray(xp.concatenate(one_hot, axis=1) if one_hot else data.values, np.float64)
+        targets, n_classes = xp.zeros(n_rows, np.float32), 0
+    elif n_classes:
+        targets = targets.astype(np.float32 if n_classes <= 2**24 else np.float64)
+
+    sampling = plan_sampling(settings.bootstrap, settings.max_samples, data.weights, targets, n_classes, backend)
+    rules = resolve_rules(settings, data.table.shape, sampling.total_weight, _greatest_impurity(settings, data))
+    training = bin_table(data.table, xp.ascontiguousarray(targets), int(settings.max_bins), backend)
+    return (
+        training._replace(outputs=outputs, constraints=backend.upload(constraints)),
+        sampling,
+        rules._replace(n_classes=n_classes, n_channels=outputs.shape[1], is_monotonic=int(len(constraints) > 0)),
+    )
+
+
+def _greatest_impurity(settings: Settings, data: Data) -> float:
+    """That any node can have, where pruning makes it worth knowing. Otherwise 0."""
+    if not settings.min_impurity_decrease:
+        return 0
+    if data.classes:
+        n_classes = max(map(len, data.classes))
+        return math.log2(n_classes) if settings.criterion == ENTROPY else 1 - 1 / n_classes
+    least, greatest = float(data.values.min()), float(data.values.max())
+    return greatest / math.e if settings.criterion == POISSON else (greatest - least) ** 2 / 4
+
+
+def _describe(data: Data, training: TrainingSet, sampling: Sampling, backend: Backend) -> dict[str, Any]:
+    """The fingerprint of the data reads every level, target and weight, but only a sample of the binned rows."""
+    some = slice(None, None, -(-len(data.values) // FINGERPRINT_ROWS))
+    numbers = [training.levels.values, data.values, *([] if data.weights is None else [data.weights])]
+    sums = [int(array.astype(np.float64).view(np.int64).sum()) for array in numbers]
+    digest = hashlib.sha256(repr((data.table.shape, sampling.n_draws, sums)).encode())
+    for array in training.bins[some], data.values[some].astype(np.float64):
+        digest.update(backend.download(array).tobytes())
+    return {
+        "fingerprint": digest.hexdigest(),
+        "n_rows": len(data.values),
+        "kept": None if data.table.kept is None else backend.download(data.table.kept),
+        "n_draws": sampling.n_draws,
+        "odds": backend.download(sampling.odds),
+    }
+
+
+def _grow(settings: Settings, data: Data, plan: tuple, seeds: Array, progress: Progress, backend: Backend) -> Forest:
+    (training, sampling, rules), n_features = plan, data.table.shape[1]
+    masks = feature_masks(seeds, n_features, feature_counts(settings, n_features)[0])
+    groups: Any = [(slice(None), sampling)]
+    if settings.class_weight == "balanced_subsample" and settings.bootstrap:
+        groups = balance_subsamples(sampling, data.values, seeds, backend)
+    batches = (batch for some, own in groups for batch in backend.grow(training, own, rules, seeds[some], masks[some]))
+    trees = join(progress.count(batches, len(seeds)), len(seeds), backend)
+
+    forest = Forest(trees, n_features, rules.criterion, data.classes, data.values.shape[1])
+    if data.classes:
+        forest.trees = trees._replace(leaf_errors=np.empty(0))
+    cpu = cpu_backend(settings.n_jobs)
+    forest = prune(forest, cpu, settings.min_impurity_decrease, settings.max_leaf_nodes, settings.ccp_alpha)
+    if rules.is_monotonic:
+        forest = enforce_monotonic(forest, backend.download(training.constraints))
+    return (
+        forest
+        if data.table.dtype is np.float32
+        else replace(forest, merged=merged_in_float32(training.levels, backend))
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 from .gpus import EmulatedGpu
 
@@ -23,8 +23,10 @@ def make_data(n_classes, n_rows=700, n_columns=7, two_bytes=True, missing=False,
     return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
 
 
-def make_forest(n_classes, **parameters):
+def make_forest(n_classes, extra=False, **parameters):
     parameters = {"n_estimators": 3, "random_state": 0, **parameters}
+    if extra:
+        return (ExtraTreesClassifier if n_classes else ExtraTreesRegressor)(**parameters)
     return (RandomForestClassifier if n_classes else RandomForestRegressor)(**parameters)
 
 
@@ -35,7 +37,8 @@ def assert_same_trees(first, second):
 
 
 def votes(forest, X):
-    return forest.predict_proba(X) if hasattr(forest, "classes_") else forest.predict(X)
+    result = forest.predict_proba(X) if hasattr(forest, "classes_") else forest.predict(X)
+    return np.hstack(result) if isinstance(result, list) else result
 
 
 def assert_same_on_both(forest, X, y, weights=None):
@@ -80,25 +83,55 @@ def test_each_path_grows_the_cpus_trees(n_rows, thread_order, n_classes, two_byt
     assert_same_on_both(forest, X, y, weights)
 
 
-@pytest.mark.parametrize("n_classes", [0, 2, 10])
-@pytest.mark.parametrize(
-    "parameters",
-    [
-        {"criterion": "entropy"},
-        {"criterion": "entropy", "min_samples_leaf": 3},
-        {"min_samples_leaf": 40},
-        {"min_samples_split": 10, "max_features": None},
-        {"min_samples_split": 1.0, "max_samples": 0.5},
-        {"max_depth": 2},
-        {"max_features": 1, "bootstrap": False},
-        {"max_bins": 16},
-    ],
-    ids=str,
-)
+ANY_TASK = [
+    {"min_samples_leaf": 40},
+    {"min_samples_split": 10, "max_features": None},
+    {"min_samples_split": 1.0, "max_samples": 0.5},
+    {"max_depth": 2},
+    {"max_features": 1, "bootstrap": False},
+    {"max_bins": 16},
+    {"extra": True},
+    {"min_weight_fraction_leaf": 0.07},
+    {"max_features_per_tree": 3},
+    {"min_impurity_decrease": 0.005, "max_leaf_nodes": 30, "ccp_alpha": 0.006},
+]
+MONOTONIC = {"monotonic_cst": [1, -1, 0, 1, 0, 1, 0]}
+OPTIONS = [
+    *[(n_classes, parameters) for n_classes in (0, 2, 10) for parameters in ANY_TASK],
+    *[(n_classes, {"criterion": criterion}) for n_classes in (2, 10) for criterion in ("entropy", "chi2")],
+    *[(n_classes, {"class_weight": weight}) for n_classes in (2, 10) for weight in ("balanced", "balanced_subsample")],
+    *[(n_classes, {"voting": voting}) for n_classes in (2, 10) for voting in ("hard", "weighted")],
+    (10, {"criterion": "entropy", "min_samples_leaf": 3, "extra": True}),
+    (0, {"criterion": "poisson"}),
+    (0, MONOTONIC),
+    (2, MONOTONIC),
+    (0, {"criterion": "poisson", "extra": True, **MONOTONIC}),
+    (0, {"outputs": 3}),
+    (0, {"outputs": 2, "criterion": "poisson", "min_samples_leaf": 2}),
+    (3, {"outputs": 3}),
+    (2, {"outputs": 2, "criterion": "entropy", "extra": True, "bootstrap": True, "class_weight": "balanced_subsample"}),
+]
+
+
+def assert_option_is_the_same_on_both(n_classes, parameters, n_rows):
+    parameters, (X, y) = dict(parameters), make_data(n_classes, n_rows, missing=True)
+    if parameters.get("criterion") == "poisson":
+        y = np.maximum(y, 0).round()
+    if n_outputs := parameters.pop("outputs", None):
+        y = np.stack([np.roll(y, output) for output in range(n_outputs)], axis=1)
+    on_cpu, on_gpu = assert_same_on_both(make_forest(n_classes, **parameters), X, y)
+    np.testing.assert_array_equal(on_cpu.apply(X[:1000]), on_gpu.apply(X[:1000]))
+
+
+@pytest.mark.parametrize(("n_classes", "parameters"), OPTIONS, ids=str)
 def test_each_option_gives_the_cpus_trees(n_rows, n_classes, parameters):
-    if n_classes == 0:
-        parameters = {**parameters, "criterion": "squared_error"}
-    assert_same_on_both(make_forest(n_classes, **parameters), *make_data(n_classes, n_rows, missing=True))
+    assert_option_is_the_same_on_both(n_classes, parameters, n_rows)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("n_classes", "parameters"), OPTIONS, ids=str)
+def test_each_option_at_a_million_rows(cuda, n_classes, parameters):
+    assert_option_is_the_same_on_both(n_classes, parameters, 1_000_000)
 
 
 @pytest.mark.parametrize("n_classes", [0, 3])

@@ -24,6 +24,8 @@ class Backend(Protocol):
     def running(self) -> AbstractContextManager[None]:
         """The context in which all other calls are made."""
 
+    def free_bytes(self) -> int: ...
+
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """The results of independent tasks, in order."""
 
@@ -56,9 +58,12 @@ class Backend(Protocol):
         `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words.
         """
 
+    def find_leaves(self, trees: Trees, chosen: range, block: Array) -> Array:
+        """Rows x chosen trees, int32: the node that each row ends at, counted within its tree."""
+
     def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
         """Add the leaf that each row reaches in each chosen tree to its row of `votes`, in the order of the trees.
 
-        `votes` has a column per class where there are more than two, and otherwise one. Given `counts`, for the chosen
-        trees and these rows, a tree votes only on rows that it never drew.
+        `votes` has a column per class or channel where leaves have shares, and otherwise one. Given `counts`, for
+        the chosen trees and these rows, a tree votes only on rows that it never drew.
         """

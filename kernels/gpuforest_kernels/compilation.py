@@ -24,11 +24,16 @@ def inline(function: Function) -> Function:
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
-def cpu_kernel(function: Function) -> Function:
+def cpu_kernel(function: Function, allocates: bool = False) -> Function:
     """Compile `function` on its first call, into serial code that releases the GIL."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS | {"_nrt": allocates})(function)
     dispatcher._cache = _DispatcherCache(function.__name__)
     return dispatcher
+
+
+def allocating_cpu_kernel(function: Function) -> Function:
+    """As `cpu_kernel`, with the reference counts that lists and heaps need."""
+    return cpu_kernel(function, allocates=True)
 
 
 class _DispatcherCache(NullCache):

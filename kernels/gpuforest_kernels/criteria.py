@@ -1,26 +1,39 @@
 """The gain of a split, from the integer sums on its two sides.
 
 A node sums weights, and one or more channels: weight x target for regression and for two classes, or else the weight
-of each class. A gain adds one term per channel, in ascending order of class. The terms compare the two sides
+of each class, or weight x each output. A gain adds one term per channel, in order. The terms compare the two sides
 directly, rather than subtracting impurities, so that float32 is precise enough. Gains rank the splits of one node only.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .arithmetic import Number, maximum, reinterpret, to_float32, to_int32, where
+from .arithmetic import Number, maximum, minimum, reinterpret, to_float32, to_int32, where
 from .compilation import inline
-from .layout import ENTROPY, Rules
+from .layout import CHI2, ENTROPY, POISSON, Rules, has_shares
 
 NO_GAIN = np.float32(-1)  # of a split that is not allowed; a gain of zero is allowed
 ZERO, ONE = np.float32(0), np.float32(1)
 
+_FORBIDDEN = np.float32(-np.inf)  # a term that rules its split out
 _SHRINK = np.float32(2**-40)
 _ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 _LOG_2, _TWO, _TWO_THIRDS, _TWO_FIFTHS, _TWO_SEVENTHS = np.array([np.log(2), 2, 2 / 3, 2 / 5, 2 / 7], np.float32)
 
 
+class Limits(NamedTuple):
+    """A node's weight, and what it demands of the two sides of a split on one feature. All in its fixed point."""
+
+    weight: int
+    lightest: int  # the least weight of a side
+    trend: int  # 1 if the right side's mean may not be below the left's, -1 for the reverse, or 0
+    lower: float  # under a trend, the bounds on both means
+    upper: float
+
+
 @inline
-def _log(number: Number) -> Number:
+def log(number: Number) -> Number:
     """The natural logarithm, by the series of artanh. The libraries' logarithms differ between devices."""
     bits = reinterpret(number)
     exponent = (bits - _ROOT_HALF_BITS) >> 23
@@ -32,38 +45,54 @@ def _log(number: Number) -> Number:
 
 
 @inline
-def _information(left: Number, total: int, left_weight: Number, weight: int) -> Number:
+def information(left: Number, total: int, left_weight: Number, weight: int) -> Number:
     """One class's part of the mutual information between class and side."""
     share = maximum(to_float32(total), ONE) / to_float32(weight)
     on_left, on_right = to_float32(left), to_float32(total - left)
     left_lift = maximum(on_left, ONE) / (to_float32(left_weight) * share)
     right_lift = maximum(on_right, ONE) / (to_float32(weight - left_weight) * share)
-    return on_left * _log(left_lift) + on_right * _log(right_lift)
+    return on_left * log(left_lift) + on_right * log(right_lift)
 
 
 @inline
-def channel_term(rules: Rules, left: Number, total: int, left_weight: Number, weight: int) -> Number:
+def _keeps_trend(left: Number, total: int, left_weight: Number, limits: Limits) -> Number:
+    left_mean = to_float32(left) / to_float32(left_weight)
+    right_mean = to_float32(total - left) / to_float32(limits.weight - left_weight)
+    is_within = (minimum(left_mean, right_mean) >= limits.lower) & (maximum(left_mean, right_mean) <= limits.upper)
+    return is_within & ((right_mean - left_mean) * to_float32(limits.trend) >= ZERO)
+
+
+@inline
+def channel_term(rules: Rules, left: Number, total: int, left_weight: Number, limits: Limits) -> Number:
     """The term of a channel that sums to `left` on the left, and to `total` in the node."""
-    if rules.criterion == ENTROPY:
-        term = _information(left, total, left_weight, weight)
-        if rules.n_classes <= 2:
-            term = term + _information(left_weight - left, weight - total, left_weight, weight)
-        return term
-    difference = to_float32(left) * to_float32(weight - left_weight) - to_float32(total - left) * to_float32(
-        left_weight
-    )
-    return difference * difference
+    weight = limits.weight
+    if rules.criterion == ENTROPY or rules.criterion == POISSON:  # the deviance of counts has the same form
+        term = information(left, total, left_weight, weight)
+        if rules.criterion == POISSON:
+            term = where((left > 0) & (left < total), term, _FORBIDDEN)
+        elif not has_shares(rules):
+            term = term + information(left_weight - left, weight - total, left_weight, weight)
+    else:
+        on_left, on_right = to_float32(left), to_float32(total - left)
+        difference = on_left * to_float32(weight - left_weight) - on_right * to_float32(left_weight)
+        term = difference * difference
+        if rules.criterion == CHI2:
+            term = term / maximum(to_float32(total), ONE)
+    if rules.is_monotonic and limits.trend != 0:
+        term = where(_keeps_trend(left, total, left_weight, limits), term, _FORBIDDEN)
+    return term
 
 
 @inline
-def split_gain(rules: Rules, terms: Number, left_weight: Number, weight: int) -> Number:
-    """The gain from the sum of the channels' terms, or NO_GAIN if a side is empty."""
-    if rules.criterion == ENTROPY:
+def split_gain(rules: Rules, terms: Number, left_weight: Number, limits: Limits) -> Number:
+    """The gain from the sum of the channels' terms, or NO_GAIN if the split is not allowed."""
+    if rules.criterion == ENTROPY or rules.criterion == POISSON:
         gain = maximum(terms, ZERO)
     else:  # zeros and huge numbers would send a GPU's division down its slow path
-        sizes = to_float32(left_weight) * to_float32(weight - left_weight)
+        sizes = to_float32(left_weight) * to_float32(limits.weight - left_weight)
         gain = maximum(terms * _SHRINK, _SHRINK) / maximum(sizes, ONE)
-    return where((left_weight > 0) & (left_weight < weight), gain, NO_GAIN)
+    is_heavy = (left_weight >= limits.lightest) & (left_weight <= to_int32(limits.weight - limits.lightest))
+    return where(is_heavy & (terms > _FORBIDDEN), gain, NO_GAIN)
 
 
 @inline

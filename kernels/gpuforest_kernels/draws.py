@@ -24,9 +24,14 @@ def _hash(seed: int, counter: int) -> int:
 
 
 @inline
+def _fraction(bits: int) -> float:
+    return (bits & (2**53 - 1)) * 2.0**-53
+
+
+@inline
 def drawn_row(sampling: Sampling, n_rows: int, seed: int, draw: int) -> int:
     """The row that a tree's bootstrap takes at its draw number `draw`."""
-    fraction = (_hash(seed, draw) & (2**53 - 1)) * 2.0**-53
+    fraction = _fraction(_hash(seed, draw))
     if sampling.odds.size == 0:
         return int64(fraction * n_rows)
     ticket = int64(fraction * sampling.odds[n_rows - 1])
@@ -52,6 +57,13 @@ def root_key(seed: int) -> int:
 @inline
 def child_key(key: int, is_right: bool) -> int:
     return _hash(key, 1 + is_right)
+
+
+@inline
+def random_cut(key: int, feature: int) -> tuple[float, bool]:
+    """For a node's random split on a feature: how far along its range to cut, and whether missing values go left."""
+    bits = _hash(key, 3 + feature)
+    return _fraction(bits), bits < 0
 
 
 @inline

@@ -60,7 +60,9 @@ class TrainingSet(NamedTuple):
     bins: Array  # uint8 or uint16, rows x columns: each value's rank among its column's levels
     missing: int  # the rank that stands for a missing value
     levels: Levels
-    targets: Array  # float32 or float64: the target, or the class's number
+    targets: Array  # float32 or float64: the target, or the class's number. Zeros with several outputs
+    outputs: Array  # float64, rows x channels, with several outputs: their targets, or their classes one-hot
+    constraints: Array  # int8 per feature, for monotonic rules: 1 if the value must rise with it, -1 if it must fall
 
 
 class Sampling(NamedTuple):
@@ -68,7 +70,7 @@ class Sampling(NamedTuple):
 
     n_draws: int  # 0 without the bootstrap
     odds: Array  # int64: the running sum of each row's odds of being drawn. Empty for equal odds
-    weights: Array  # float64: each row's weight without the bootstrap. Empty for equal weights
+    weights: Array  # float64 without the bootstrap: a row of weights for all trees, or for each. No row if equal
     total_weight: float  # no less than the sum of a tree's weights
     order: Array  # uint32: the rows sorted by class, where there are more than two classes. Otherwise empty
 
@@ -77,11 +79,16 @@ class Rules(NamedTuple):
     """What makes a split allowed, and one split better than another."""
 
     criterion: int
-    n_classes: int  # 0 for regression
+    n_classes: int  # 0 for regression, and with several outputs
+    n_channels: int  # 0 with one output
+    is_random: int  # whether a feature has one candidate split, drawn at random
+    is_monotonic: int
     max_features: int
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
+    min_weight_leaf: float
+    min_weight_split: float  # lighter nodes need not split, since pruning would undo it
 
 
 class Samples(NamedTuple):
@@ -90,6 +97,18 @@ class Samples(NamedTuple):
     rows: Array  # uint32
     weights: Array  # float32 or float64
     targets: Array  # float32 or float64
+
+
+class Results(NamedTuple):
+    """Of a walk through trees. Either `votes` or `leaves` is empty, as is `counts` unless voting out of bag."""
+
+    counts: Array  # trees x rows
+    votes: Array
+    leaves: Array  # trees x rows
+
+
+def sampling_of(sampling: Sampling, trees: slice) -> Sampling:
+    return sampling._replace(weights=sampling.weights[trees]) if len(sampling.weights) > 1 else sampling
 
 
 def empty_trees(xp: Any, n_classes: int, n_trees: int, n_leaves: int, n_shares: int) -> Trees:
@@ -115,6 +134,17 @@ def used_lengths(trees: Trees, n_trees: int, n_nodes: int, n_shares: int) -> tup
 def many_classes(n_classes: int) -> bool:
     """Whether each class has a sum of its own. Two classes need only one, like regression on targets of 0 and 1."""
     return n_classes > 2
+
+
+@inline
+def has_shares(rules: Rules) -> bool:
+    return many_classes(rules.n_classes) or rules.n_channels > 0
+
+
+@inline
+def count_stretches(rules: Rules) -> int:
+    """Pairs of fixed numbers per row: its weight and amount, then with several outputs its channels, two by two."""
+    return 1 + ((rules.n_channels + 1) >> 1)
 
 
 @inline

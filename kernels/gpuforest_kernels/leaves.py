@@ -1,11 +1,15 @@
 """What a leaf stores, and what it adds to a prediction."""
 
+import math
+from typing import NamedTuple
+
 from numba import int64, uint64
 
-from .arithmetic import to_float64, where
+from .arithmetic import maximum, minimum, to_float32, to_float64, where
 from .compilation import Function, inline
-from .fixed_point import unit_scale
-from .layout import Array, Rules, Samples, Trees, left_child, many_classes
+from .criteria import log
+from .fixed_point import Frame, frame_of, place_in, unit_scale
+from .layout import POISSON, Array, Rules, Samples, Trees, left_child, many_classes
 
 LEAF_WEIGHT = 2.0**61  # a leaf's sums take 64 bits, so its value is as precise as a float64 sum, in any order
 
@@ -22,8 +26,10 @@ def class_end(targets: Array, start: int, stop: int) -> int:
 
 
 @inline
-def count_shares(targets: Array, start: int, stop: int) -> int:
-    """How many shares a leaf among many classes stores: one for each class in it, or none if it is pure."""
+def count_shares(rules: Rules, targets: Array, start: int, stop: int) -> int:
+    """How many shares a leaf stores: one per channel, or one for each of many classes in it unless it is pure."""
+    if rules.n_channels:
+        return rules.n_channels
     n_classes, position = 0, int64(start)
     while position < stop:
         position = class_end(targets, position, stop)
@@ -31,73 +37,105 @@ def count_shares(targets: Array, start: int, stop: int) -> int:
     return n_classes if n_classes > 1 else 0
 
 
-def leaf_writer(team_greatest: Function, team_sum: Function) -> Function:
-    """Make the function that writes one leaf, for threads that work alone or in teams.
+class Leaf(NamedTuple):
+    """The samples start:stop, and the threads that work on them: this one is `member` of `team_size`."""
 
-    A `team` is (my number in it, its size). The two arguments combine one value from each member, given the size.
-    """
+    samples: Samples
+    outputs: Array
+    start: int
+    stop: int
+    member: int
+    team_size: int
+
+
+class Address(NamedTuple):
+    """Where a leaf is written."""
+
+    node: int
+    leaf: int
+    share: int
+    tree_share: int  # its tree's first
+
+
+@inline
+def _target(leaf: Leaf, position: int, channel: int) -> float:
+    if leaf.outputs.size:
+        return leaf.outputs[leaf.samples.rows[uint64(position)], uint64(channel)]
+    return to_float64(leaf.samples.targets[uint64(position)])
+
+
+@inline
+def _impurity_factor(rules: Rules, place: float) -> float:
+    """A leaf's impurity is the mean of place x this, less the same of the mean place."""
+    return to_float64(log(to_float32(maximum(place, 2.0**-100)))) if rules.criterion == POISSON else place
+
+
+def leaf_writer(team_greatest: Function, team_sum: Function) -> Function:
+    """Make the function that writes one leaf. The arguments combine a value from each of a team, given its size."""
 
     @inline
-    def extremes(samples: Samples, start: int, stop: int, team: tuple) -> tuple:
-        member, size = team
-        heaviest, least = 0.0, to_float64(samples.targets[start])
-        greatest = least
-        position = start + member
-        while position < stop:
-            target = to_float64(samples.targets[uint64(position)])
-            least, greatest = where(target < least, target, least), where(target > greatest, target, greatest)
-            weight = to_float64(samples.weights[uint64(position)])
-            heaviest = where(weight > heaviest, weight, heaviest)
+    def extremes(leaf: Leaf, channel: int) -> tuple[float, float, float]:
+        heaviest, least, greatest = 0.0, math.inf, -math.inf
+        position, size = leaf.start + leaf.member, leaf.team_size
+        while position < leaf.stop:
+            target = _target(leaf, position, channel)
+            least, greatest = minimum(least, target), maximum(greatest, target)
+            heaviest = maximum(heaviest, to_float64(leaf.samples.weights[uint64(position)]))
             position += size
         return team_greatest(heaviest, size), -team_greatest(-least, size), team_greatest(greatest, size)
 
     @inline
-    def moments(samples: Samples, start: int, stop: int, team: tuple, scales: tuple) -> tuple:
-        member, size = team
-        weight_scale, least, target_scale = scales
+    def moments(rules: Rules, leaf: Leaf, channel: int, part: tuple, scale: float, frame: Frame) -> tuple:
         weight = first = second = 0
-        position = start + member
-        while position < stop:
-            scaled = samples.weights[uint64(position)] * weight_scale
-            place = (samples.targets[uint64(position)] - least) * target_scale
+        position, size = part[0] + leaf.member, leaf.team_size
+        while position < part[1]:
+            scaled = leaf.samples.weights[uint64(position)] * scale
+            place = place_in(frame, _target(leaf, position, channel))
             weight += int64(scaled)
             first += int64(scaled * place)
-            second += int64(scaled * place * place)
+            second += int64(scaled * place * _impurity_factor(rules, place))
             position += size
         return team_sum(weight, size), team_sum(first, size), team_sum(second, size)
 
     @inline
-    def write_leaf(rules: Rules, samples: Samples, start: int, stop: int, team: tuple, trees: Trees, at: tuple) -> int:
-        """Write the leaf of samples[start:stop], and return how many shares it took.
+    def write_leaf(rules: Rules, leaf: Leaf, trees: Trees, at: Address) -> int:
+        """Return how many shares it took."""
+        node, share, impurity = trees.nodes[uint64(at.node)], at.share, 0.0
+        node.child = leaf.start - leaf.stop
+        for channel in range(max(rules.n_channels, 1)):
+            heaviest, least, greatest = extremes(leaf, channel)
+            scale, frame = (
+                LEAF_WEIGHT * unit_scale(heaviest * (leaf.stop - leaf.start)),
+                frame_of(rules, least, greatest),
+            )
+            weight, first, second = moments(rules, leaf, channel, (leaf.start, leaf.stop), scale, frame)
+            trees.leaf_weights[uint64(at.leaf)], value = weight / scale, least
+            if least < greatest:
+                mean = first / weight
+                value = minimum(maximum(frame.origin + mean / frame.scale, least), greatest)
+                spread = maximum(second / weight - mean * _impurity_factor(rules, mean), 0.0) / frame.scale
+                impurity += spread if rules.criterion == POISSON else spread / frame.scale
 
-        `at` is its node, its number among the leaves, its first share, and its tree's first share.
-        """
-        node, leaf, share, tree_share = trees.nodes[at[0]], at[1], at[2], at[3]
-        heaviest, least, greatest = extremes(samples, start, stop, team)
-        weight_scale = LEAF_WEIGHT * unit_scale(heaviest * (stop - start))
-        target_scale = unit_scale(greatest - least)
-        scales = weight_scale, least, target_scale
-        weight, first, second = moments(samples, start, stop, team, scales)
-        trees.leaf_weights[leaf] = weight / weight_scale
-        node.child = start - stop
+            if rules.n_channels:
+                trees.share_classes[uint64(share)], trees.shares[uint64(share)] = channel, value
+                share += 1
+            elif not many_classes(rules.n_classes):
+                node.value, node.feature = value, 0
+            elif least == greatest:
+                node.value, node.feature = 1.0, int64(least)
+            else:
+                start = leaf.start
+                while start < leaf.stop:
+                    end = class_end(leaf.samples.targets, start, leaf.stop)
+                    trees.share_classes[uint64(share)] = int64(leaf.samples.targets[uint64(start)])
+                    trees.shares[uint64(share)] = moments(rules, leaf, 0, (start, end), scale, frame)[0] / weight
+                    start, share = end, share + 1
 
-        if not many_classes(rules.n_classes):
-            mean = first / weight
-            value = least + mean / target_scale
-            node.value, node.feature = where(value < greatest, value, greatest), 0
-            if rules.n_classes == 0:
-                variance = second / weight - mean * mean
-                trees.leaf_errors[leaf] = where(variance > 0, variance / target_scale / target_scale, 0.0)
-        elif least == greatest:
-            node.value, node.feature = 1.0, int64(least)
-        else:
-            while start < stop:
-                end = class_end(samples.targets, start, stop)
-                trees.share_classes[share] = int64(samples.targets[start])
-                trees.shares[share] = moments(samples, start, end, team, scales)[0] / weight
-                start, share = end, share + 1
-            node.value, node.feature = share - at[2], ~(at[2] - tree_share)
-        return share - at[2]
+        if share > at.share:
+            node.value, node.feature = share - at.share, ~(at.share - at.tree_share)
+        if rules.n_classes == 0:
+            trees.leaf_errors[uint64(at.leaf)] = impurity / max(rules.n_channels, 1)
+        return share - at.share
 
     return write_leaf
 
@@ -109,10 +147,10 @@ def next_node(value: float, threshold: float, child: int) -> int:
 
 
 @inline
-def add_class_votes(trees: Trees, tree: int, value: float, feature: int, votes: Array, row: int) -> None:
-    """Add a leaf among many classes, given by its node's fields, to a row of `votes`."""
+def add_shares(trees: Trees, tree: int, value: float, feature: int, votes: Array, row: int) -> None:
+    """Add a leaf that has a class or shares, given by its node's fields, to a row of `votes`."""
     if feature >= 0:
-        votes[uint64(row), uint64(feature)] += 1.0
+        votes[uint64(row), uint64(feature)] += value
     else:
         first = trees.share_starts[tree] + ~feature
         for share in range(first, first + int64(value)):

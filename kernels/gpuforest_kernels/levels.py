@@ -17,7 +17,6 @@ from .arithmetic import bit_length, reinterpret, to_float64, where
 from .compilation import inline
 from .draws import mix
 from .layout import MAX_LEVELS, Array
-from .splits import middle
 
 GRADES = 65
 BUCKET_QUOTA = 8191  # above the 4,096 signs and exponents, so a bucket never spans two powers of two
@@ -62,6 +61,13 @@ def is_level(values: Array, floors: Array, column: int, position: int) -> bool:
         return False
     sample_grade, bucket_grade = grades(values, column, position)
     return sample_grade >= floors[column, 0] or bucket_grade >= floors[column, 1]
+
+
+@inline
+def middle(low: float, high: float) -> float:
+    """A finite value with low <= value < high, halfway between them where floats allow."""
+    value = low / 2 + high / 2
+    return where((low <= value) & (value < high), value, low)
 
 
 @inline

@@ -12,9 +12,22 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+import psutil
 
 from ..backend import Result, Task
-from ..layout import Array, Levels, Rules, Sampling, TrainingSet, Trees, empty_trees, many_classes, used_lengths
+from ..layout import (
+    Array,
+    Levels,
+    Results,
+    Rules,
+    Sampling,
+    TrainingSet,
+    Trees,
+    empty_trees,
+    many_classes,
+    sampling_of,
+    used_lengths,
+)
 from ..levels import GRADES
 from . import binning, growing, sampling, walking, workspace
 
@@ -38,6 +51,9 @@ class CpuBackend:
 
     def running(self) -> AbstractContextManager[None]:
         return contextlib.nullcontext()
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         tasks = list(tasks)
@@ -96,9 +112,13 @@ class CpuBackend:
             if not hasattr(own, "space"):
                 room = per_task * max_samples
                 own.space = workspace.allocate(table, rules, max_samples)
-                own.trees = empty_trees(np, rules.n_classes, per_task, room, room * many_classes(rules.n_classes))
+                own.trees = empty_trees(
+                    np, rules.n_classes, per_task, room, room * (rules.n_channels or many_classes(rules.n_classes))
+                )
             some, trees = slice(first, first + per_task), own.trees
-            growing.grow_trees(table, training, policy, rules, seeds[some], masks[some], own.space, trees)
+            growing.grow_trees(
+                table, training, sampling_of(policy, some), rules, seeds[some], masks[some], own.space, trees
+            )
             n_trees = len(seeds[some])
             lengths = used_lengths(trees, n_trees, trees.node_starts[n_trees], trees.share_starts[n_trees])
             used = [array[:length] for array, length in zip(trees, lengths, strict=True)]
@@ -106,7 +126,17 @@ class CpuBackend:
 
         return self.map(grow_some, range(0, len(seeds), per_task))
 
+    def find_leaves(self, trees: Trees, chosen: range, block: Array) -> Array:
+        leaves = np.empty((len(chosen), len(block)), np.int32)
+        self._walk(trees, chosen, block, Results(np.empty((0, 0), np.int32), np.empty((0, 0)), leaves))
+        return leaves.T
+
     def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+        empty = np.empty((0, 0), np.int32)
+        counts = empty if counts is None else np.ascontiguousarray(counts)
+        self._walk(trees, chosen, block, Results(counts, votes, empty))
+
+    def _walk(self, trees: Trees, chosen: range, block: Array, results: Results) -> None:
         starts = trees.node_starts[chosen.start : chosen.stop + 1]
         most_nodes, copy_start = 0, 0
         if len(block) * len(chosen) * NODES_PER_ROW > starts[-1] - starts[0]:
@@ -116,12 +146,11 @@ class CpuBackend:
         column_bits = block.shape[1].bit_length()
         block = np.ascontiguousarray(block, np.float64 if most_nodes << column_bits >= 2**32 else block.dtype)
 
-        walking.add_votes(
+        walking.walk(
             Trees(*map(_read_only, trees)),
             (chosen.start, chosen.stop),
             walking.Rows(_read_only(block.ravel()), block.shape[1], copy_start, column_bits),
-            np.empty((0, 0), np.int32) if counts is None else np.ascontiguousarray(counts),
-            votes,
+            results,
             walking.Group(*np.empty((len(walking.Group._fields), walking.WALKERS), np.uint32)),
             np.empty(most_nodes, walking.COMPACT[block.dtype]),
         )

@@ -7,6 +7,7 @@ from ..compilation import inline
 from ..draws import feature_at, order_length
 from ..lanes import gather_ranks, lane_max, lane_min, lane_numbers, load, load_within, prefetch, store
 from ..layout import Array, allows
+from ..splits import Span
 from .workspace import LOOKAHEAD, Features, Table
 
 # Below this many rows, a node's bins are still in the cache from its parent's pass.
@@ -28,11 +29,10 @@ def note_constant(features: Features, n_constant: int, feature: int) -> int:
 
 
 @inline
-def forget_constants(features: Features, n_constant: int, n_inherited: int) -> int:
+def forget_constants(features: Features, n_constant: int, n_inherited: int) -> None:
     """Forget what was found in another branch of the tree."""
     for index in range(n_inherited, n_constant):
         features.usable[uint64(features.constants[uint64(index)] + 1)] = 1
-    return n_inherited
 
 
 @inline
@@ -57,6 +57,12 @@ def stretch_start(features: Features, slot: int, n_rows: int) -> int:
 
 
 @inline
+def kept_start(features: Features, n_rows: int) -> int:
+    """Where the ranks of the best feature start."""
+    return stretch_start(features, features.stretches.size - 1, n_rows)
+
+
+@inline
 def gather(table: Table, rows: Array, start: int, stop: int, features: Features, head: int, n_slots: int) -> None:
     """Give the features from queue[head] on a slot each, in one pass over the rows. The last eight are padded."""
     n_rows, rank_mask = stop - start, (1 << 8 * table.rank_bytes) - 1
@@ -74,15 +80,15 @@ def gather(table: Table, rows: Array, start: int, stop: int, features: Features,
 
 
 @inline
-def rank_range(ranks: Array, first: int, n_rows: int, missing: int) -> tuple[int, int, bool]:
-    """The least and greatest of the ranks that are not missing, and whether any is. If all are, both are `missing`."""
+def rank_span(ranks: Array, first: int, n_rows: int, missing: int) -> Span:
+    """If all ranks are missing, they pass for one constant value."""
     leasts = greatests = load(ranks, first)
     for index in range(first + LANES, first + n_rows, LANES):
         leasts, greatests = minimum(leasts, load(ranks, index)), maximum(greatests, load(ranks, index))
     least, greatest = lane_min(leasts), lane_max(greatests)
     if greatest != missing or least == missing:
-        return least, greatest, False
+        return Span(least, greatest, False)
     greatests = leasts ^ leasts
     for index in range(first, first + n_rows, LANES):
         greatests = maximum(greatests, where(load(ranks, index) == missing, 0, load(ranks, index)))
-    return least, lane_max(greatests), True
+    return Span(least, lane_max(greatests), True)

@@ -4,11 +4,13 @@ from numba import int64, uint32, uint64
 
 from ..arithmetic import LANES, Number, spread, to_int32, where
 from ..compilation import inline
-from ..criteria import ZERO, channel_term, limit_leaf_size, split_gain
+from ..criteria import NO_GAIN, ZERO, Limits, channel_term, limit_leaf_size, split_gain
 from ..lanes import first_lane, lane_numbers, load, load_pairs, running_sum, store, store_pairs
-from ..layout import CELLS, Array, Rules, many_classes
-from ..splits import MISSING_LEFT, cell_boundary, cell_of, cell_shift
-from .workspace import COUNTED_ROWS, PLANE, Sums
+from ..layout import CELLS, Rules, count_stretches, has_shares, many_classes
+from ..splits import MISSING_LEFT, Zoom, cell_boundary, cell_of, sides, zoom_around, zoom_on
+from .workspace import COUNTED_ROWS, PLANE, Column, Sums
+
+TWO_CELLS = 16  # the shift that leaves one cell for each side of a random split
 
 
 @inline
@@ -27,24 +29,27 @@ def assign_channels(sums: Sums, n_rows: int) -> int:
 
 
 @inline
-def _count(sums: Sums, ranks: Array, first: int, n_rows: int, zoom: tuple, by_class: bool) -> None:
-    missing, least, shift = zoom
+def _count(rules: Rules, sums: Sums, column: Column, zoom: Zoom) -> None:
+    """Each stretch of words is counted into the plane of its number, but many classes choose their own planes."""
+    by_class = many_classes(rules.n_classes)
     words = sums.class_words if by_class else sums.words
-    for start in range(0, n_rows, COUNTED_ROWS):
-        n_counted = min(n_rows - start, COUNTED_ROWS)
+    for start in range(0, column.n_rows, COUNTED_ROWS):
+        n_counted = min(column.n_rows - start, COUNTED_ROWS)
         for row in range(0, n_counted, LANES):
-            cells = cell_of(load(ranks, first + start + row), missing, least, shift)
+            cells = cell_of(load(column.ranks, column.first + start + row), column.missing, zoom)
             store(sums.cells, row, cells + load(sums.class_planes, start + row) if by_class else cells)
-        for row in range(0, n_counted, LANES):
-            for lane in range(LANES):
-                sums.histogram_words[uint32(sums.cells[uint64(row + lane)])] += words[uint64(start + row + lane)]
+        for plane in range(count_stretches(rules)):
+            first = plane * sums.stretch + start
+            for row in range(0, n_counted, LANES):
+                for lane in range(LANES):
+                    cell = uint64(plane * PLANE) + uint32(sums.cells[uint64(row + lane)])
+                    sums.histogram_words[cell] += words[uint64(first + row + lane)]
 
 
 @inline
-def _count_rows(sums: Sums, ranks: Array, first: int, n_rows: int, zoom: tuple, plane: int) -> None:
-    missing, least, shift = zoom
-    for index in range(first, first + n_rows):
-        sums.histogram_words[uint64(plane * PLANE + cell_of(ranks[uint64(index)], missing, least, shift))] += 1
+def _count_rows(sums: Sums, column: Column, zoom: Zoom, plane: int) -> None:
+    for index in range(column.first, column.first + column.n_rows):
+        sums.histogram_words[uint64(plane * PLANE + cell_of(column.ranks[uint64(index)], column.missing, zoom))] += 1
 
 
 @inline
@@ -76,46 +81,31 @@ def _left(sums: Sums, channel: int, cell: int, side: int) -> Number:
 
 
 @inline
-def score_by_histogram(
-    rules: Rules, sums: Sums, ranks: Array, first: int, node: tuple, span: tuple, best: tuple
-) -> tuple:
-    """Return `best`, each lane's (gain, choice), with this feature's candidates taken into account.
+def score_by_histogram(rules: Rules, sums: Sums, column: Column, limits: Limits, n_channels: int, best: tuple) -> tuple:
+    """Return `best`, each lane's (gain, choice), with this feature's candidates taken into account."""
+    span, by_class, n_channels = column.span, many_classes(rules.n_classes), n_channels + rules.n_channels
+    zoom = zoom_around(span, column.drawn, TWO_CELLS) if rules.is_random else zoom_on(span)
+    n_cells, rows_plane = cell_of(span.greatest, -1, zoom) + 1, (n_channels + 1) >> 1
 
-    `node` is (rows, weight, end of the channels, the feature's tag), and `span` is the rank of a missing value followed
-    by the feature's `rank_range`.
-    """
-    n_rows, weight, n_channels, tag = node
-    missing, least, greatest, has_missing = span
-    shift = cell_shift(least, greatest)
-    zoom, n_cells = (missing, least, shift), ((greatest - least) >> shift) + 1
-    rows_plane = (n_channels + 1) >> 1
-
-    if many_classes(rules.n_classes):
-        first_channel, sums.missing[0] = 2, 0
-        _count(sums, ranks, first, n_rows, zoom, True)
-        for cell in range(0, n_cells, LANES):
-            store(sums.lefts, cell, spread(to_int32(0), lane_numbers()))
-        for plane in range(1, rows_plane):
-            _accumulate(sums, plane, n_cells, True)
-    else:
-        first_channel = 1
-        _count(sums, ranks, first, n_rows, zoom, False)
-        _accumulate(sums, 0, n_cells, False)
+    _count(rules, sums, column, zoom)
     if rules.min_samples_leaf > 1:
-        _count_rows(sums, ranks, first, n_rows, zoom, rows_plane)
-        _accumulate(sums, rows_plane, n_cells, False)
+        _count_rows(sums, column, zoom, rows_plane)
+    for plane in range(rows_plane + (rules.min_samples_leaf > 1)):  # among many classes, the first is still empty
+        _accumulate(sums, plane, n_cells, by_class and 0 < plane < rows_plane)
 
-    gains, choices = best
-    for side in range(0, MISSING_LEFT + has_missing, MISSING_LEFT):
+    (gains, choices), (first_side, last_side) = best, sides(column.drawn, column.span.has_missing)
+    for side in range(first_side, last_side + 1, MISSING_LEFT):
         for cell in range(0, n_cells, LANES):
             left_weight = _left(sums, 0, cell, side)
             terms = spread(ZERO, left_weight)
-            for channel in range(first_channel, n_channels):
+            for channel in range(2 if has_shares(rules) else 1, n_channels):
                 left, total = _left(sums, channel, cell, side), sums.totals[uint64(channel)]
-                terms = terms + channel_term(rules, left, total, left_weight, weight)
-            gain = split_gain(rules, terms, left_weight, weight)
+                terms = terms + channel_term(rules, left, total, left_weight, limits)
+            gain = split_gain(rules, terms, left_weight, limits)
             if rules.min_samples_leaf > 1:
-                gain = limit_leaf_size(rules, gain, _left(sums, 2 * rows_plane, cell, side), n_rows)
-            choice = cell_boundary(lane_numbers() + cell, least, greatest, shift) + (tag + side)
-            gains, choices = where(gain > gains, gain, gains), where(gain > gains, choice, choices)
+                gain = limit_leaf_size(rules, gain, _left(sums, 2 * rows_plane, cell, side), column.n_rows)
+            choice = cell_boundary(lane_numbers() + cell, zoom, span) + side
+            if rules.is_random:
+                gain = where(choice == column.drawn, gain, NO_GAIN)
+            gains, choices = where(gain > gains, gain, gains), where(gain > gains, choice + column.tag, choices)
     return gains, choices

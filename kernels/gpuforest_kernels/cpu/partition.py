@@ -1,7 +1,8 @@
 """Apply a node's chosen split to its rows."""
 
 from ..arithmetic import LANES, Number
-from ..compilation import inline
+from ..children import Tally, empty_tally, tally_reducer, tally_row
+from ..compilation import Function, inline
 from ..lanes import (
     chosen_first,
     count_lanes,
@@ -15,23 +16,25 @@ from ..lanes import (
     permute,
     store,
 )
-from ..layout import Array
-from ..splits import Tally, empty_tally, goes_left, tally_row
+from ..layout import Array, Rules
+from ..splits import goes_left
 from .workspace import Bag
 
 
+def _over_lanes(combine: Function) -> Function:
+    return inline(lambda lanes, _: combine(lanes))
+
+
+_reduce = tally_reducer(_over_lanes(lane_sum), _over_lanes(lane_min), _over_lanes(lane_max))
+
+
 @inline
-def tally_split(ranks: Array, first: int, n_rows: int, pairs: Array, missing: int, choice: int) -> Tally:
+def tally_split(rules: Rules, ranks: Array, first: int, n_rows: int, pairs: Array, test: tuple) -> Tally:
+    """`test` is (missing, choice)."""
     tally = empty_tally(lane_numbers())
     for row in range(0, n_rows, LANES):
-        tally = tally_row(tally, load(ranks, first + row), load_pairs(pairs, row)[0], missing, choice)
-    return Tally(
-        lane_sum(tally.left_rows),
-        lane_sum(tally.left_weight),
-        lane_max(tally.low),
-        lane_min(tally.high),
-        lane_max(tally.has_missing),
-    )
+        tally = tally_row(tally, load(ranks, first + row), load_pairs(pairs, row), test[0], test[1])
+    return _reduce(rules, tally, 0)
 
 
 @inline

@@ -5,7 +5,7 @@ from numba import uint64
 from ..compilation import cpu_kernel, inline
 from ..draws import drawn_row, row_at
 from ..layout import Array, Sampling
-from .workspace import Bag
+from .values import Source
 
 
 @inline
@@ -20,14 +20,16 @@ def count_draws(sampling: Sampling, seed: int, counts: Array) -> None:
 
 
 @inline
-def list_samples(sampling: Sampling, targets: Array, has_labels: bool, seed: int, counts: Array, bag: Bag) -> int:
-    """Write the in-bag rows to the start of `bag` and return their number. `counts` starts and ends as zeros."""
+def list_samples(sampling: Sampling, source: Source, seed: int, counts: Array) -> int:
+    """Write the in-bag rows to the start of the bag and return their number. `counts` starts and ends as zeros."""
     _count(sampling, seed, counts)
-    n_samples = 0
+    bag, n_samples = source.bag, 0
     for position in range(counts.size):
-        row = uint64(row_at(sampling, position))
-        count, counts[row] = counts[row] if sampling.n_draws else 1, 0
-        at = uint64(n_samples)
-        bag.rows[at], bag.counts[at], bag.labels[at] = row, count, targets[row] if has_labels else 0
+        row, at = uint64(row_at(sampling, position)), uint64(n_samples)
+        if sampling.n_draws:
+            count, counts[row] = counts[row], 0
+        else:
+            count = source.weights.size == 0 or source.weights[row] > 0
+        bag.rows[at], bag.counts[at], bag.labels[at] = row, count, source.targets[row] if source.has_labels else 0
         n_samples += count > 0
     return n_samples

@@ -12,8 +12,8 @@ from numba import uint32, uint64
 from ..arithmetic import LANES, reinterpret, same_type, where
 from ..compilation import Function, cpu_kernel, inline
 from ..lanes import chosen_first, count_lanes, lane_bits, lane_numbers, load, permute, prefetch, store
-from ..layout import Array, Trees, left_child
-from ..leaves import add_class_votes, next_node
+from ..layout import Array, Results, Trees, left_child
+from ..leaves import add_shares, next_node
 
 WALKERS = 128  # rows in a group: their values stay in the first-level cache
 STRIDE = 4  # levels that a group descends before the rows that have arrived drop out
@@ -109,15 +109,16 @@ _descend_compact, _descend_plain = _descent(_compact_step), _descent(_plain_step
 
 
 @cpu_kernel
-def add_votes(trees: Trees, chosen: tuple, rows: Rows, counts: Array, votes: Array, group: Group, compact: Any) -> None:
-    """See `Backend.add_votes`. `counts` may be empty, and so may `compact`, the room for one tree in that form."""
+def walk(trees: Trees, chosen: tuple, rows: Rows, results: Results, group: Group, compact: Any) -> None:
+    """`compact` is room for one tree in that form, or else empty."""
+    (counts, votes, leaves), n_rows = results, rows.values.size // rows.width
     for tree in range(chosen[0], chosen[1]):
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         if compact.size:
             _compact(nodes, rows, compact)
-        for first in range(0, len(votes), WALKERS):
+        for first in range(0, n_rows, WALKERS):
             n_voters = 0
-            for row in range(min(WALKERS, len(votes) - first)):
+            for row in range(min(WALKERS, n_rows - first)):
                 at = uint64(n_voters)
                 group.voters[at], group.walkers[at], group.starts[at], group.nodes[at] = row, row, row * rows.width, 0
                 n_voters += counts.size == 0 or counts[tree - chosen[0], first + row] == 0
@@ -128,7 +129,9 @@ def add_votes(trees: Trees, chosen: tuple, rows: Rows, counts: Array, votes: Arr
 
             for index in range(n_voters):
                 row, leaf = first + group.voters[index], nodes[group.leaves[group.voters[index]]]
-                if votes.shape[1] == 1:
+                if leaves.size:
+                    leaves[tree - chosen[0], row] = group.leaves[group.voters[index]]
+                elif votes.shape[1] == 1:
                     votes[uint64(row), 0] += leaf.value
                 else:
-                    add_class_votes(trees, tree, leaf.value, leaf.feature, votes, row)
+                    add_shares(trees, tree, leaf.value, leaf.feature, votes, row)

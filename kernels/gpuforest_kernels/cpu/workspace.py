@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import LANES
-from ..layout import CELLS, Array, Rules, Samples, TrainingSet, many_classes
+from ..layout import CELLS, Array, Rules, Samples, TrainingSet, count_stretches, many_classes
+from ..splits import Span
 
 # A histogram holds pairs of int32 sums, so that one 64-bit addition serves a weight and its amount. A *plane* is a
 # pair for each cell, then for missing values, then padding. Among many classes, each plane serves two of them.
@@ -17,10 +18,34 @@ MAX_SLOTS = 32
 # Rows whose bins are requested ahead of their use: enough to cover the latency of main memory.
 LOOKAHEAD = 32
 
-# A node that waits to be grown. `n_constant` of the workspace's constants are known to be so in its parent.
-PENDING = np.dtype(
-    [(name, np.int64) for name in ("start", "stop", "depth", "number", "key", "n_constant")] + [("scale", np.float64)]
-)
+
+class Node(NamedTuple):
+    """A node that is being grown, or waits to be. Its samples are start:stop of the bag."""
+
+    start: int
+    stop: int
+    depth: int
+    number: int  # its place among the tree's nodes
+    key: int
+    n_constant: int  # how many of the workspace's constants are known to be so in its parent
+    scale: float
+    lower: float  # the bounds on its value, under monotonic rules
+    upper: float
+
+
+PENDING = np.dtype(list(Node.__annotations__.items()))
+
+
+class Column(NamedTuple):
+    """One drawn feature in a node."""
+
+    ranks: Array
+    first: int  # where its stretch of those starts
+    n_rows: int
+    missing: int
+    span: Span
+    drawn: int  # its random choice, or -1 if every choice is tried
+    tag: int
 
 
 class Table(NamedTuple):
@@ -55,8 +80,9 @@ class Features(NamedTuple):
 class Sums(NamedTuple):
     """What a node's rows add to a side, and the totals of that."""
 
-    pairs: Array  # per row: its fixed weight, and its fixed amount or class
-    words: Array  # the same, as one int64 per row
+    pairs: Array  # per row: its fixed weight, and its fixed amount or class. Several outputs follow in stretches
+    words: Array  # the same, as int64
+    stretch: int
     class_words: Array  # per row, among many classes: its weight, in its class's half of a pair
     class_planes: Array  # and where its class's plane starts
     cells: Array  # the cells or sorting ranks of the few rows in hand
@@ -86,13 +112,15 @@ def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
     padded = max_samples + 2 * LOOKAHEAD
     n_slots = min(rules.max_features, MAX_SLOTS)
     class_rows = padded if many_classes(rules.n_classes) else 0
-    n_planes = 2 + (rules.n_classes + 1) // 2  # the weights', the classes', and one to count rows in
-    words, histogram = np.zeros(padded, np.int64), np.zeros(n_planes * PLANE, np.int64)
+    n_planes = (
+        2 + (rules.n_classes + rules.n_channels + 1) // 2
+    )  # the weights', the channels', and one to count rows in
+    words, histogram = np.zeros(count_stretches(rules) * padded, np.int64), np.zeros(n_planes * PLANE, np.int64)
     return Workspace(
         np.zeros(table.n_rows, np.int32),
         Bag(*np.zeros((3, padded), np.int32)),
         Bag(*np.zeros((3, padded), np.int32)),
-        Samples(np.empty(0, np.uint32), np.empty(padded), np.empty(padded)),
+        Samples(np.empty(padded, np.uint32), np.empty(padded), np.empty(padded)),
         np.empty(min(max_samples, rules.max_depth) + 2, PENDING),
         Features(
             np.zeros(table.n_features + 1, np.uint8),
@@ -104,6 +132,7 @@ def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
         Sums(
             words.view(np.int32),
             words,
+            padded,
             np.empty(class_rows, np.int64),
             np.empty(class_rows, np.int32),
             np.empty(COUNTED_ROWS, np.int32),

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from numba import int64, uint64
 
+from ..children import write_split
 from ..compilation import inline
-from ..layout import Array, Levels, Rules, Samples, Trees, first_leaf, many_classes
-from ..leaves import count_shares, leaf_writer
-from ..splits import write_split
+from ..layout import Array, Levels, Rules, Samples, Trees, first_leaf, has_shares
+from ..leaves import Address, Leaf, count_shares, leaf_writer
 from .frontier import Finished, half_start
 from .gpu import WARP
 from .warp import my_lane, thread_task, warp_max, warp_sum, warp_task
@@ -23,7 +23,7 @@ THREAD_ROWS = 64
 class Leaves(NamedTuple):
     starts: Array  # each leaf's first position, then the number of positions
     numbers: Array  # by position: the leaf that starts there
-    first_shares: Array  # among many classes: each leaf's first share, then the number of shares
+    first_shares: Array  # where leaves have shares: each leaf's first share, then the number of shares
 
 
 @inline
@@ -68,11 +68,13 @@ def _node_index(trees: Trees, tree: int, leaves: Leaves, start: int, record: Any
     return trees.node_starts[tree] + max(2 * parent + 1 + is_right, 0)
 
 
-def count_leaf_shares(n_leaves: int, leaves: Leaves, finished: Finished, samples: Samples, counts: Array) -> None:
+def count_leaf_shares(
+    n_leaves: int, rules: Rules, leaves: Leaves, finished: Finished, samples: Samples, counts: Array
+) -> None:
     """A thread per leaf."""
     if thread_task() < n_leaves:
         start, stop = _rows_of(leaves, thread_task(), finished, samples)
-        counts[thread_task()] = count_shares(samples.targets, start, stop)
+        counts[thread_task()] = count_shares(rules, samples.targets, start, stop)
 
 
 def write_splits(n_leaves: int, leaves: Leaves, finished: Finished, levels: Levels, trees: Trees) -> None:
@@ -87,7 +89,14 @@ def write_splits(n_leaves: int, leaves: Leaves, finished: Finished, levels: Leve
 
 
 def write_leaves(
-    n_tasks: int, rules: Rules, leaves: Leaves, finished: Finished, samples: Samples, trees: Trees, long: Array
+    n_tasks: int,
+    rules: Rules,
+    leaves: Leaves,
+    finished: Finished,
+    samples: Samples,
+    outputs: Array,
+    trees: Trees,
+    long: Array,
 ) -> None:
     """A warp for each of the `long` leaves, if any are listed. Otherwise a thread for each leaf that is not long."""
     task, team = (warp_task(), (my_lane(), WARP)) if long.size else (thread_task(), (0, 1))
@@ -98,5 +107,6 @@ def write_leaves(
     if long.size or stop - start <= THREAD_ROWS:
         tree, position = _tree_of(trees, leaf), leaves.starts[leaf]
         node = _node_index(trees, tree, leaves, position, finished.leaves[position])
-        share = leaves.first_shares[leaf] if many_classes(rules.n_classes) else 0
-        _write_leaf(rules, samples, start, stop, team, trees, (node, leaf, share, trees.share_starts[tree]))
+        share = leaves.first_shares[leaf] if has_shares(rules) else 0
+        at = Address(node, leaf, share, trees.share_starts[tree])
+        _write_leaf(rules, Leaf(samples, outputs, start, stop, team[0], team[1]), trees, at)

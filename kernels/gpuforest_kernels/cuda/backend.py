@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import Result, Task
-from ..layout import SMALL_ROWS, Array, Levels, Rules, Sampling, TrainingSet, Trees
+from ..layout import SMALL_ROWS, Array, Levels, Results, Rules, Sampling, TrainingSet, Trees, sampling_of
 from ..levels import GRADES
 from . import binning, growing, walking
 from .frontier import Sizes
@@ -38,6 +38,9 @@ class CudaBackend:
 
     def running(self) -> AbstractContextManager[None]:
         return self.gpu.selected()
+
+    def free_bytes(self) -> int:
+        return self.gpu.free_bytes()
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         return map(function, tasks)
@@ -79,7 +82,9 @@ class CudaBackend:
         self, training: TrainingSet, sampling: Sampling, rules: Rules, seeds: Array, masks: Array
     ) -> Iterator[Trees]:
         # A large node's histograms grow with the classes. Let the least large node grow likewise.
-        sizes = self.sizes._replace(large=max(self.sizes.large * max(rules.n_classes // 8, 1), SMALL_ROWS))
+        sizes = self.sizes._replace(
+            large=max(self.sizes.large * max((rules.n_classes + rules.n_channels) // 8, 1), SMALL_ROWS)
+        )
         needed, free = growing.tree_bytes(training, sampling, rules), self.gpu.free_bytes()
         most = min(
             BATCH_SAMPLES // growing.expected_samples(sampling, len(training.bins)), free * USABLE_MEMORY / needed
@@ -89,7 +94,9 @@ class CudaBackend:
             n_left = len(seeds) - first
             some = slice(first, first + -(-n_left // -(-n_left // most)))  # batches of even size
             try:
-                batch = growing.grow_batch(self.gpu, training, sampling, rules, seeds[some], masks[some], sizes)
+                batch = growing.grow_batch(
+                    self.gpu, training, sampling_of(sampling, some), rules, seeds[some], masks[some], sizes
+                )
             except MemoryError:
                 if some.stop - first == 1:
                     raise MemoryError(
@@ -101,8 +108,17 @@ class CudaBackend:
             del batch
             first = some.stop
 
+    def find_leaves(self, trees: Trees, chosen: range, block: Array) -> Array:
+        xp = self.xp
+        results = Results(xp.empty((0, 0), np.int32), xp.empty((0, 0)), xp.empty((len(chosen), len(block)), np.int32))
+        self._walk(trees, chosen, block, results)
+        return results.leaves.T
+
     def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+        empty = self.xp.empty((0, 0), np.int32)
+        self._walk(trees, chosen, block, Results(empty if counts is None else counts, votes, empty))
+
+    def _walk(self, trees: Trees, chosen: range, block: Array, results: Results) -> None:
         is_narrow = block.dtype == np.float32 and block.shape[1] * block.itemsize <= walking.NARROW_BYTES
-        counts = self.xp.empty((0, 0), np.int32) if counts is None else counts
-        kernel = walking.add_narrow_votes if is_narrow else walking.add_votes
-        self.gpu.per_thread(kernel, len(block), trees, (chosen.start, chosen.stop), block, counts, votes)
+        kernel = walking.walk_narrow if is_narrow else walking.walk
+        self.gpu.per_thread(kernel, len(block), trees, (chosen.start, chosen.stop), block, results)

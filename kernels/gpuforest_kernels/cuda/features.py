@@ -1,5 +1,6 @@
 """Find what varies in each open node, draw its features, and gather their ranks into contiguous stretches."""
 
+import math
 from typing import Any, NamedTuple
 
 from numba import cuda, int64, uint32, uint64
@@ -7,7 +8,7 @@ from numba import cuda, int64, uint32, uint64
 from ..arithmetic import LANES, Number, maximum, minimum, to_float64, to_int32, where
 from ..compilation import inline
 from ..draws import feature_at, order_length
-from ..fixed_point import fixed_amount, fixed_weight, unit_scale
+from ..fixed_point import Frame, distance, fixed_amount, fixed_weight, frame_of, place_in, write_amounts
 from ..lanes import lane_at, lane_numbers, store_ranks
 from ..layout import Array, Rules, Samples, allows, many_classes
 from .frontier import Finished, Frontier, finish_leaf, half_start, part_stop, place_of
@@ -26,22 +27,28 @@ class Drawn(NamedTuple):
     n_slots: int
     features: Array  # per node and slot
     ranks: Array  # uint16: for each slot in turn, a rank per position
-    words: Array  # int64 per position, padded to whole warps: fixed weight | fixed amount or class << 32
+    words: Array  # int64 per position: fixed weight | fixed amount or class << 32
+    pairs: Array  # the same as int32. With several outputs, a stretch for each two channels follows
+    stretch: int  # the number of positions, rounded up to whole warps
     candidates: Array  # per node and slot: the feature's best split, as a `candidate`
 
 
 @inline
 def stretch_start(drawn: Drawn, slot: int) -> int:
-    return slot * drawn.words.size
+    return slot * drawn.stretch
 
 
 @inline
-def _note_target_range(frontier: Frontier, number: int, targets: Array, start: int, stop: int) -> None:
-    least = greatest = targets[uint64(start)]
+def _note_target_range(frontier: Frontier, number: int, samples: Samples, outputs: Array, part: tuple) -> None:
+    """With several outputs, that of the rows' distances from the node's first. `part` is (start, stop, that row)."""
+    (start, stop, first_row), least, greatest = part, math.inf, -math.inf
     position = start + my_lane()
-    while position < stop:
-        least, greatest = minimum(least, targets[uint64(position)]), maximum(greatest, targets[uint64(position)])
+    while position < stop and outputs.size:
+        least, greatest = 0.0, maximum(greatest, distance(outputs, samples.rows[uint64(position)], first_row))
         position += WARP
+    while position < stop:
+        target = to_float64(samples.targets[uint64(position)])
+        least, greatest, position = minimum(least, target), maximum(greatest, target), position + WARP
     least, greatest = warp_min(least), warp_max(greatest)
     if my_lane() == 0:
         cuda.atomic.min(frontier.nodes["least"], number, to_float64(least))
@@ -49,7 +56,9 @@ def _note_target_range(frontier: Frontier, number: int, targets: Array, start: i
 
 
 @registers(48)
-def survey(n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, inherited: Array, varying: Array) -> None:
+def survey(
+    n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, outputs: Array, inherited: Array, varying: Array
+) -> None:
     """A warp per chunk and 32 features, a lane for each, sets the bits of those that vary in the chunk's node.
 
     It stops as soon as all that vary in the parent are seen to, which takes a few rows unless one is constant. The
@@ -62,12 +71,13 @@ def survey(n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, inhe
     chunk = frontier.chunks[uint64(index)]
     node, half = frontier.nodes[chunk.node], half_start(samples.rows, frontier.depth)
     start, stop = half + chunk.start, half + part_stop(chunk, frontier.sizes.chunk, node)
+    first_row = samples.rows[uint64(half + node.start)]
     if word == 0:
-        _note_target_range(frontier, chunk.node, samples.targets, start, stop)
+        _note_target_range(frontier, chunk.node, samples, outputs, (start, stop, first_row))
 
     feature = uint64(word * WARP + my_lane())
     is_unknown = is_allowed = allows(inherited, node.parent * n_words, word * WARP + my_lane())
-    first_rank = bins[samples.rows[uint64(half + node.start)], feature] if is_allowed else 0
+    first_rank = bins[first_row, feature] if is_allowed else 0
     while start < stop and ballot(is_unknown):
         if is_unknown:
             difference = 0
@@ -112,12 +122,11 @@ def draw_features(
 
 
 @inline
-def fixed_pair(rules: Rules, row: int, weight: Any, target: Any, scale: float, least: Any, greatest: Any) -> tuple:
+def fixed_pair(rules: Rules, row: int, weight: Any, target: Any, scale: float, frame: Frame) -> tuple[int, int]:
     fixed = fixed_weight(to_float64(weight), scale, row)
-    if many_classes(rules.n_classes):
-        return fixed, to_int32(target)
-    least, greatest = to_float64(least), to_float64(greatest)
-    return fixed, fixed_amount(fixed, to_float64(target), least, unit_scale(greatest - least), row)
+    return fixed, to_int32(target) if many_classes(rules.n_classes) else fixed_amount(
+        fixed, place_in(frame, target), row
+    )
 
 
 def note_rows(n_chunks: int, frontier: Frontier, samples: Samples, rows: Array) -> None:
@@ -152,7 +161,7 @@ def gather(
     chunk = frontier.chunks[uint64(order[warp_task()] if order.size else warp_task())]
     node, first_slot = frontier.nodes[chunk.node], chunk.node * drawn.n_slots
     n_drawn, half = node.n_drawn, uint32(half_start(samples.rows, frontier.depth))
-    scale, least, greatest = node.scale, node.least, node.greatest
+    scale, frame = node.scale, frame_of(rules, node.least, node.greatest)
     start, stop = chunk.start, uint32(part_stop(chunk, frontier.sizes.chunk, node) if n_drawn else 0)
     first = uint32(start & ~(WARP - 1))
     while first < stop:
@@ -173,6 +182,20 @@ def gather(
             slot = uint32(slot + LANES)
 
         if start <= position < stop:
-            fixed, second = fixed_pair(rules, int64(row), weight, target, scale, least, greatest)
+            fixed, second = fixed_pair(rules, int64(row), weight, target, scale, frame)
             drawn.words[position] = int64(second) << 32 | uint32(fixed)
         first = uint32(first + WARP)
+
+
+def fix_outputs(n_chunks: int, rules: Rules, frontier: Frontier, rows: Array, outputs: Array, drawn: Drawn) -> None:
+    """With several outputs, a warp per chunk then writes its rows' amounts."""
+    if warp_task() >= n_chunks:
+        return
+    chunk = frontier.chunks[warp_task()]
+    node, half = frontier.nodes[chunk.node], half_start(rows, frontier.depth)
+    facts = rows[half + node.start], node.greatest
+    for position in range(
+        chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node) if node.n_drawn else 0, WARP
+    ):
+        weight, at = drawn.pairs[2 * position], (position, drawn.stretch)
+        write_amounts(rules, outputs, facts, int64(rows[half + position]), weight, drawn.pairs, at)

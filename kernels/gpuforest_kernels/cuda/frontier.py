@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda, int64, uint32, uint64
 
+from ..children import Tally, gap_of, missing_goes_left
 from ..compilation import inline
 from ..draws import root_key
 from ..fixed_point import root_scale
-from ..layout import SMALL_ROWS, Array, Rules
-from ..splits import may_split
+from ..layout import SMALL_ROWS, Array, Levels, Rules
+from ..splits import UNBOUNDED, may_split
 from .gpu import WARP
 from .warp import from_lane, my_lane, warp_task
 
@@ -32,6 +33,8 @@ OPEN = _record(
     scale=np.float64,
     least=np.float64,  # of its targets
     greatest=np.float64,
+    lower=np.float64,  # the bounds on its value, under monotonic rules
+    upper=np.float64,
     start=np.uint32,
     stop=np.uint32,
     parent_start=np.uint32,
@@ -48,13 +51,8 @@ STRIPE = _record(node=np.uint32, start=np.uint32)
 CHUNK = _record(
     node=np.uint32,
     start=np.uint32,
-    weight=np.int32,
-    left_rows=np.int32,  # this and the next four are its rows' Tally
-    left_weight=np.int32,
-    low=np.int32,
-    high=np.int32,
-    has_missing=np.int32,
     lefts_before=np.uint32,  # rows that go left in the node's earlier chunks
+    **dict.fromkeys(Tally._fields, np.int32),
 )
 # A finished node's number in its tree follows from where it and its parent start, and from its left turns.
 LEAF = _record(parent_start=np.uint32, left_turns=np.uint32)
@@ -104,6 +102,24 @@ class Place(NamedTuple):
     left_turns: int
 
 
+class Origin(NamedTuple):
+    """What a node inherits."""
+
+    parent: int
+    key: int
+    scale: float
+    bounds: tuple[float, float]
+
+
+class Lookups(NamedTuple):
+    """The parts of a TrainingSet whose types never vary, so that kernels which need no others are compiled once."""
+
+    missing: int
+    levels: Levels
+    outputs: Array
+    constraints: Array
+
+
 @inline
 def new_place(start: int, stop: int, parent_start: int, left_turns: int) -> Place:
     return Place(uint32(start), uint32(stop), uint32(parent_start), uint32(left_turns))
@@ -147,10 +163,11 @@ def finish_leaf(finished: Finished, place: Place, depth: int) -> None:
 
 
 @inline
-def finish_split(finished: Finished, place: Place, feature: int, tally: Any, missing_left: bool) -> None:
+def finish_split(rules: Rules, finished: Finished, place: Place, feature: int, choice: int, tally: Tally) -> None:
     split = finished.splits[uint64(place.start + tally.left_rows)]
     split.start, split.parent_start, split.left_turns = place.start, place.parent_start, place.left_turns
-    split.feature, split.low, split.high, split.missing_left = feature, tally.low, tally.high, missing_left
+    split.feature, split.missing_left = feature, missing_goes_left(choice, tally, count_rows(place))
+    split.low, split.high = gap_of(rules, choice, tally)
 
 
 @inline
@@ -173,10 +190,10 @@ def _claim(frontier: Frontier, counter: int, parts: Array, size: int, place: Pla
 
 
 @inline
-def open_node(rules: Rules, frontier: Frontier, finished: Finished, place: Place, origin: tuple) -> None:
-    """A whole warp adds a node to the frontier, or finishes it as a leaf. `origin` is (parent, key, scale)."""
+def open_node(rules: Rules, frontier: Frontier, finished: Finished, place: Place, origin: Origin) -> None:
+    """A whole warp adds a node to the frontier, or finishes it as a leaf."""
     n_rows = count_rows(place)
-    if not may_split(rules, n_rows, frontier.depth):
+    if not may_split(rules, n_rows, frontier.depth, origin.scale):
         if my_lane() == 0:
             finish_leaf(finished, place, frontier.depth)
     elif n_rows <= SMALL_ROWS:
@@ -192,9 +209,9 @@ def open_node(rules: Rules, frontier: Frontier, finished: Finished, place: Place
 
 
 @inline
-def _describe(node: Any, place: Place, origin: tuple, first_chunk: int, histogram: int) -> None:
+def _describe(node: Any, place: Place, origin: Origin, first_chunk: int, histogram: int) -> None:
     node.start, node.stop, node.parent_start, node.left_turns = place
-    node.parent, node.key, node.scale = origin
+    node.parent, node.key, node.scale, (node.lower, node.upper) = origin
     node.least, node.greatest = np.inf, -np.inf
     node.first_chunk, node.histogram, node.slot = first_chunk, histogram, -1
 
@@ -206,4 +223,6 @@ def open_roots(
     tree = warp_task()
     if tree < n_trees:
         place = new_place(starts[tree], starts[tree + 1], starts[tree], 0)
-        open_node(rules, frontier, finished, place, (tree, root_key(seeds[tree]), root_scale(total_weight)))
+        open_node(
+            rules, frontier, finished, place, Origin(tree, root_key(seeds[tree]), root_scale(total_weight), UNBOUNDED)
+        )

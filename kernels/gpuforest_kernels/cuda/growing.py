@@ -4,10 +4,22 @@ import math
 
 import numpy as np
 
-from ..layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees, empty_trees, many_classes
+from ..layout import (
+    SMALL_ROWS,
+    Array,
+    Rules,
+    Samples,
+    Sampling,
+    TrainingSet,
+    Trees,
+    count_stretches,
+    empty_trees,
+    has_shares,
+    many_classes,
+)
 from . import assembling, features, partition, small_nodes
 from . import sampling as sampling_kernels
-from .frontier import CHUNK, LEAF, OPEN, SPLIT, STRIPE, Finished, Frontier, Sizes, open_roots
+from .frontier import CHUNK, LEAF, OPEN, SPLIT, STRIPE, Finished, Frontier, Lookups, Sizes, open_roots
 from .gpu import WARP, Gpu
 from .histograms import PLANE
 from .large_nodes import Large, count_planes, count_stripes, measure_stripes
@@ -33,7 +45,7 @@ def tree_bytes(training: TrainingSet, sampling: Sampling, rules: Rules) -> int:
     n_rows, n_features = training.bins.shape
     per_node = 8 * (OPEN.itemsize + CHUNK.itemsize) + n_features // 2 + 24 * rules.max_features
     level = 8 + 3 * rules.max_features + per_node // SMALL_ROWS
-    return 4 * n_rows + expected_samples(sampling, n_rows) * (40 + 33 + max(level, 76))
+    return 4 * n_rows + expected_samples(sampling, n_rows) * (40 + 33 + max(level, 76) + 12 * rules.n_channels)
 
 
 def count_draws(gpu: Gpu, sampling: Sampling, n_rows: int, seeds: Array) -> Array:
@@ -90,6 +102,9 @@ def _specialised(rules: Rules) -> Rules:
     return rules._replace(
         criterion=Constant(rules.criterion),
         n_classes=Constant(3 if many_classes(rules.n_classes) else 2),
+        n_channels=rules.n_channels or Constant(0),
+        is_random=Constant(rules.is_random),
+        is_monotonic=Constant(rules.is_monotonic),
         min_samples_leaf=Constant(1) if rules.min_samples_leaf == 1 else rules.min_samples_leaf,
     )
 
@@ -118,13 +133,17 @@ def _grow_levels(
     finished: Finished,
 ) -> None:
     xp, bins, n_slots, n_samples = gpu.xp, training.bins, rules.max_features, len(finished.leaves)
-    words = xp.empty(-(-n_samples // WARP) * WARP, np.int64)
-    ranks = xp.empty(n_slots * len(words), np.uint16)
-    n_words, n_planes, scoring_rules = -(-bins.shape[1] // 32), count_planes(rules.n_classes), _specialised(rules)
+    stretch = -(-n_samples // WARP) * WARP
+    ranks, words = xp.empty(n_slots * stretch, np.uint16), xp.empty(count_stretches(rules) * stretch, np.int64)
+    lookups, pairs = (
+        Lookups(training.missing, training.levels, training.outputs, training.constraints),
+        words.view(np.int32),
+    )
+    n_words, n_planes, scoring_rules = -(-bins.shape[1] // 32), count_planes(rules), _specialised(rules)
     inherited = masks
     while True:
         n_nodes, n_chunks, n_large, n_stripes, n_small, _ = gpu.download(frontier.counts).view(np.uint32).tolist()
-        table = small_nodes.Table(bins, training.missing, inherited, 0)
+        table = small_nodes.Table(bins, lookups, inherited, pairs, stretch)
         gpu.per_warp(small_nodes.grow_small, n_small, scoring_rules, frontier, table, samples, finished)
         if n_nodes == 0:
             return
@@ -132,22 +151,31 @@ def _grow_levels(
         frontier, n_entries = frontier._replace(nodes=frontier.nodes[:n_nodes]), n_nodes * n_slots
         varying = xp.zeros(n_nodes * n_words, np.uint32)
         drawn = features.Drawn(
-            training.missing, n_slots, xp.empty(n_entries, np.uint32), ranks, words, xp.empty(n_entries, np.int64)
+            training.missing,
+            n_slots,
+            xp.empty(n_entries, np.uint32),
+            ranks,
+            words,
+            pairs,
+            stretch,
+            xp.empty(n_entries, np.int64),
         )
-        gpu.per_warp(features.survey, n_chunks * n_words, frontier, bins, samples, inherited, varying)
+        gpu.per_warp(features.survey, n_chunks * n_words, frontier, bins, samples, training.outputs, inherited, varying)
         gpu.per_thread(features.draw_features, n_nodes, frontier, finished, varying, bins.shape[1], drawn)
         order = _gathering_order(gpu, frontier, n_chunks, n_stripes, bins, samples)
         gpu.per_warp(features.gather, n_chunks, rules, frontier, order, bins, samples, drawn)
+        if rules.n_channels:
+            gpu.per_warp(features.fix_outputs, n_chunks, rules, frontier, samples.rows, training.outputs, drawn)
 
         n_stored = n_large * n_slots
         large = Large(xp.zeros(3 * n_stored, np.int32), xp.zeros(n_stored * n_planes * PLANE, np.int32), n_planes)
         gpu.per_warp(measure_stripes, n_stripes * n_slots, frontier, drawn, large)
-        gpu.per_warp(count_stripes, n_stripes * n_slots, scoring_rules, frontier, drawn, large)
-        gpu.per_warp(score_features, n_entries, scoring_rules, frontier, drawn, large)
+        gpu.per_warp(count_stripes, n_stripes * n_slots, scoring_rules, frontier, training.levels, drawn, large)
+        gpu.per_warp(score_features, n_entries, scoring_rules, frontier, lookups, drawn, large)
 
         below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * n_nodes, n_samples)
-        gpu.per_warp(partition.tally_chunks, n_chunks, frontier, drawn)
-        gpu.per_warp(partition.branch, n_nodes, rules, frontier, drawn, finished, below)
+        gpu.per_warp(partition.tally_chunks, n_chunks, rules, frontier, drawn)
+        gpu.per_warp(partition.branch, n_nodes, rules, frontier, training.constraints, drawn, finished, below)
         gpu.per_warp(partition.partition, n_chunks, frontier, drawn, samples)
         frontier, inherited = below, varying
 
@@ -163,17 +191,19 @@ def _assemble(
     leaves.numbers[starts] = xp.arange(len(starts), dtype=np.int32)
     first_leaves = leaves.numbers[tree_starts].astype(np.int64)
 
-    if many_classes(rules.n_classes):
+    if has_shares(rules):
         counts = xp.zeros(n_leaves + 1, np.int64)
-        gpu.per_thread(assembling.count_leaf_shares, n_leaves, leaves, finished, samples, counts[1:])
+        gpu.per_thread(assembling.count_leaf_shares, n_leaves, rules, leaves, finished, samples, counts[1:])
         leaves = leaves._replace(first_shares=counts.cumsum())
     trees = empty_trees(xp, rules.n_classes, n_trees, n_leaves, int(leaves.first_shares[-1]))
     trees.node_starts[:] = 2 * first_leaves - xp.arange(n_trees + 1)
-    if many_classes(rules.n_classes):
+    if has_shares(rules):
         trees.share_starts[:] = leaves.first_shares[first_leaves]
 
     long = xp.flatnonzero(starts[1:] - starts[:-1] > assembling.THREAD_ROWS)
     gpu.per_thread(assembling.write_splits, n_leaves, leaves, finished, training.levels, trees)
-    gpu.per_thread(assembling.write_leaves, n_leaves, rules, leaves, finished, samples, trees, long[:0])
-    gpu.per_warp(assembling.write_leaves, len(long), rules, leaves, finished, samples, trees, long)
+    gpu.per_thread(
+        assembling.write_leaves, n_leaves, rules, leaves, finished, samples, training.outputs, trees, long[:0]
+    )
+    gpu.per_warp(assembling.write_leaves, len(long), rules, leaves, finished, samples, training.outputs, trees, long)
     return trees

@@ -14,8 +14,8 @@ from numba import cuda, int64, uint32, uint64
 from ..arithmetic import LANES, Number, maximum, minimum, spread, to_int32, where
 from ..compilation import inline
 from ..lanes import first_lane, lane_numbers, load, running_sum, store
-from ..layout import CELLS, Array, Rules, many_classes
-from ..splits import MISSING_LEFT, NO_RANK, cell_of, cell_shift, sorting_rank
+from ..layout import CELLS, Array, Levels, Rules, many_classes
+from ..splits import MISSING_LEFT, NO_RANK, Span, Zoom, cell_of, random_choice, sorting_rank, zoom_around, zoom_on
 from .features import Drawn, stretch_start
 from .gpu import WARP
 from .warp import WARPS, ballot, count_bits, from_lane, my_lane, sum_before, warp_in_block, warp_max, warp_min
@@ -26,14 +26,6 @@ PLANE = 9 * WARP  # the cells, the gaps and the missing values' cell, rounded up
 SHARED_CELLS = WARPS * 2 * PLANE
 
 
-class Span(NamedTuple):
-    """The least and greatest of a feature's ranks in a node, missing ones aside."""
-
-    least: int
-    greatest: int
-    has_missing: bool
-
-
 class Feature(NamedTuple):
     """A warp's view of one drawn feature over the positions start:stop."""
 
@@ -41,14 +33,19 @@ class Feature(NamedTuple):
     stretch: int
     start: int
     stop: int
-    least: int
-    shift: int
+    zoom: Zoom
+    choice: int  # its random choice, or -1 if every choice is tried
 
 
 @inline
-def view(drawn: Drawn, slot: int, start: int, stop: int, span: Span) -> Feature:
-    shift = to_int32(cell_shift(span.least, span.greatest))
-    return Feature(drawn, stretch_start(drawn, slot), uint32(start), uint32(stop), to_int32(span.least), shift)
+def view(rules: Rules, levels: Levels, drawn: Drawn, task: tuple, span: Span) -> Feature:
+    """`task` is (the node's number, its key, the slot, start, stop)."""
+    number, key, slot, start, stop = task
+    zoom, choice = zoom_on(span), to_int32(-1)
+    if rules.is_random:  # two cells would do, but the lanes' atomic additions would then wait for each other
+        choice = random_choice(levels, key, drawn.features[uint64(number * drawn.n_slots + slot)], span)
+        zoom = zoom_around(span, choice, zoom.shift + (zoom.shift > 0))
+    return Feature(drawn, stretch_start(drawn, slot), uint32(start), uint32(stop), zoom, choice)
 
 
 @inline
@@ -78,16 +75,17 @@ def clear(cells: Array) -> None:
 
 
 @inline
-def read(feature: Feature, position: int) -> tuple[int, int]:
-    """A row's rank and word. Past the end, the word is zero."""
+def read(feature: Feature, position: int, pair: int = 0) -> tuple[int, int]:
+    """A row's rank, and its word in the given stretch of pairs. Past the end, the word is zero."""
     at = min(uint32(position), uint32(feature.stop - 1))
-    rank, word = to_int32(feature.drawn.ranks[uint64(feature.stretch + at)]), feature.drawn.words[at]
+    rank = to_int32(feature.drawn.ranks[uint64(feature.stretch + at)])
+    word = feature.drawn.words[uint64(stretch_start(feature.drawn, pair) + at)]
     return rank, where(at == uint32(position), word, 0)
 
 
 @inline
 def _add(cells: Array, plane: int, feature: Feature, rank: int, value: int) -> None:
-    cell = to_int32(cell_of(rank, to_int32(feature.drawn.missing), feature.least, feature.shift))
+    cell = to_int32(cell_of(rank, to_int32(feature.drawn.missing), feature.zoom))
     if to_int32(value) != 0:
         cuda.atomic.add(cells, cell_at(plane, cell + (cell >> 5)), to_int32(value))
 
@@ -100,12 +98,12 @@ def _add_word(rules: Rules, cells: Array, feature: Feature, row: tuple[int, int]
 
 
 @inline
-def count_weights(rules: Rules, cells: Array, feature: Feature) -> None:
-    """And the amounts, if there are any. Each lane has four loads in flight."""
+def count_pairs(rules: Rules, cells: Array, feature: Feature, pair: int) -> None:
+    """Count a stretch of pairs into the two planes: 0 is the weights and amounts. A lane has four loads in flight."""
     position = uint32(feature.start + my_lane())
     while position < feature.stop:
-        first, second = read(feature, position), read(feature, position + WARP)
-        third, fourth = read(feature, position + 2 * WARP), read(feature, position + 3 * WARP)
+        first, second = read(feature, position, pair), read(feature, position + WARP, pair)
+        third, fourth = read(feature, position + 2 * WARP, pair), read(feature, position + 3 * WARP, pair)
         _add_word(rules, cells, feature, first)
         _add_word(rules, cells, feature, second)
         _add_word(rules, cells, feature, third)

@@ -6,21 +6,20 @@ from numba import cuda, int32, uint32, uint64
 
 from ..arithmetic import to_int32, where
 from ..compilation import inline
-from ..layout import Array, Rules, many_classes
-from ..splits import NO_RANK
+from ..layout import Array, Levels, Rules, count_stretches, many_classes
+from ..splits import NO_RANK, Span
 from .features import Drawn
 from .frontier import Frontier, part_stop
 from .gpu import WARP
 from .histograms import (
     PLANE,
     SHARED_CELLS,
-    Span,
     cell_at,
     class_at,
     clear,
     count_class,
+    count_pairs,
     count_rows,
-    count_weights,
     measure,
     view,
 )
@@ -39,8 +38,8 @@ class Large(NamedTuple):
     n_planes: int  # in each histogram
 
 
-def count_planes(n_classes: int) -> int:
-    return CHANNELS + (n_classes if many_classes(n_classes) else 1)
+def count_planes(rules: Rules) -> int:
+    return CHANNELS + (rules.n_classes if many_classes(rules.n_classes) else max(2 * count_stretches(rules) - 2, 1))
 
 
 @inline
@@ -70,42 +69,47 @@ def fetch(cells: Array, plane: int, large: Large, entry: int, from_plane: int) -
 
 
 @inline
-def _own_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[int, int, int, int]:
-    """The warp's slot, its entry among the large nodes', and its start and stop. These are equal if it has no work."""
+def _own_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[tuple, int]:
+    """The warp's task, as `view` takes it, and its entry among the large nodes'. With no work, start is stop."""
     index, slot = split_task(min(warp_task(), n_tasks - 1), drawn.n_slots)
     stripe = frontier.stripes[uint64(index)]
     node = frontier.nodes[stripe.node]
     has_work = warp_task() < n_tasks and slot < node.n_drawn
     stop = uint32(part_stop(stripe, frontier.sizes.stripe, node)) if has_work else stripe.start
-    return slot, node.histogram * drawn.n_slots + slot, stripe.start, stop
+    return (stripe.node, node.key, slot, stripe.start, stop), node.histogram * drawn.n_slots + slot
 
 
 @registers(32)
 def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot widens the span of its node's ranks."""
-    slot, entry, start, stop = _own_stripe(n_tasks, frontier, drawn)
+    (_, _, slot, start, stop), entry = _own_stripe(n_tasks, frontier, drawn)
     span = measure(drawn, slot, start, stop)
     if start < stop and my_lane() < 3:
         value = where(my_lane() == 0, NO_RANK - span.least, where(my_lane() == 1, span.greatest, span.has_missing))
         cuda.atomic.max(large.spans, uint64(3 * entry + my_lane()), to_int32(value))
 
 
-@registers(40)
-def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, drawn: Drawn, large: Large) -> None:
+@registers(48)
+def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, levels: Levels, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot adds its rows to its node's histogram."""
-    slot, entry, start, stop = _own_stripe(n_tasks, frontier, drawn)
+    task, entry = _own_stripe(n_tasks, frontier, drawn)
+    start, stop = task[3:]
     if start == stop:
         return
-    cells, feature = cuda.shared.array(SHARED_CELLS, int32), view(drawn, slot, start, stop, stored_span(large, entry))
+    cells, feature = cuda.shared.array(SHARED_CELLS, int32), view(rules, levels, drawn, task, stored_span(large, entry))
     clear(cells)
-    count_weights(rules, cells, feature)
+    count_pairs(rules, cells, feature, 0)
     _flush(cells, 0, large, entry, WEIGHTS)
     if many_classes(rules.n_classes):
         while start < stop:
             label, start = class_at(feature, start), count_class(cells, feature, start)
             _flush(cells, 0, large, entry, CHANNELS + label)
-    else:
+    elif rules.n_channels == 0:
         _flush(cells, 1, large, entry, CHANNELS)
+    for pair in range(1, count_stretches(rules)):
+        count_pairs(rules, cells, feature, pair)
+        _flush(cells, 0, large, entry, CHANNELS + 2 * pair - 2)
+        _flush(cells, 1, large, entry, CHANNELS + 2 * pair - 1)
     if rules.min_samples_leaf > 1:
         count_rows(cells, feature)
         _flush(cells, 0, large, entry, ROWS)

@@ -5,15 +5,17 @@ from typing import Any
 from numba import cuda, int64, uint32, uint64
 
 from ..arithmetic import to_int32, where
+from ..children import Tally, child_bounds, child_scale, empty_tally, merge_tallies, tally_reducer, tally_row
 from ..compilation import inline
 from ..draws import child_key
-from ..fixed_point import child_scale
-from ..layout import Rules, Samples
-from ..splits import Tally, empty_tally, goes_left, merge_tallies, missing_goes_left, tally_row
+from ..fixed_point import frame_of
+from ..layout import Array, Rules, Samples
+from ..splits import goes_left, trend_of
 from .features import Drawn, stretch_start
 from .frontier import (
     Finished,
     Frontier,
+    Origin,
     child_place,
     count_rows,
     finish_leaf,
@@ -58,24 +60,19 @@ def _best_split(drawn: Drawn, number: int, n_drawn: int) -> tuple[int, int]:
     return choice_of(best), choice_of(drawn.candidates[uint64(number * drawn.n_slots + choice_of(best))])
 
 
-@inline
-def _over_warp(tally: Tally) -> Tally:
-    return Tally(
-        warp_sum(tally.left_rows),
-        warp_sum(tally.left_weight),
-        warp_max(tally.low),
-        warp_min(tally.high),
-        to_int32(ballot(tally.has_missing != 0) != 0),
-    )
+_over_warp = tally_reducer(warp_sum, warp_min, warp_max)
 
 
 @inline
 def _tally_of(chunk: Any) -> Tally:
-    return Tally(chunk.left_rows, chunk.left_weight, chunk.low, chunk.high, chunk.has_missing)
+    weights, amounts = (chunk.left_weight, chunk.right_weight), (chunk.left_amount, chunk.right_amount)
+    return Tally(
+        chunk.left_rows, weights[0], weights[1], amounts[0], amounts[1], chunk.low, chunk.high, chunk.has_missing
+    )
 
 
-@registers(32)
-def tally_chunks(n_chunks: int, frontier: Frontier, drawn: Drawn) -> None:
+@registers(40)
+def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) -> None:
     """A warp per chunk picks its node's best split, and tallies the chunk's rows under it."""
     if warp_task() >= n_chunks:
         return
@@ -84,26 +81,45 @@ def tally_chunks(n_chunks: int, frontier: Frontier, drawn: Drawn) -> None:
     slot, choice = _best_split(drawn, int64(chunk.node), int64(node.n_drawn))
     if slot < 0:
         return
-    tally, weight = empty_tally(0), to_int32(0)
-    position, stop = chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node)
+    tally, position, stop = empty_tally(0), chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node)
     while position < stop:
-        rank, fixed = (
-            drawn.ranks[uint64(stretch_start(drawn, slot) + position)],
-            to_int32(drawn.words[uint64(position)]),
-        )
-        tally, weight = tally_row(tally, rank, fixed, drawn.missing, choice), to_int32(weight + fixed)
+        rank, word = drawn.ranks[uint64(stretch_start(drawn, slot) + position)], drawn.words[uint64(position)]
+        tally = tally_row(tally, rank, (to_int32(word), to_int32(word >> 32)), drawn.missing, choice)
         position += WARP
-    tally, weight = _over_warp(tally), warp_sum(weight)
+    tally = _over_warp(rules, tally, 0)
     if my_lane() == 0:
-        chunk.left_rows, chunk.left_weight, chunk.low, chunk.high, chunk.has_missing = tally
-        chunk.weight = weight
+        chunk.left_rows, chunk.left_weight, chunk.right_weight, chunk.left_amount, chunk.right_amount = tally[:5]
+        chunk.low, chunk.high, chunk.has_missing = tally[5:]
         if chunk.start == node.start:
             node.slot, node.choice = slot, choice
 
 
-@registers(64)
-def branch(n_nodes: int, rules: Rules, frontier: Frontier, drawn: Drawn, finished: Finished, below: Frontier) -> None:
-    """A warp per node adds up its chunks' tallies, finishes it, and opens its children on the level below."""
+@inline
+def _add_up_chunks(rules: Rules, frontier: Frontier, node: Any) -> Tally:
+    """And tell each chunk how many rows go left before it."""
+    tally, n_lefts, first, step = empty_tally(0), 0, 0, frontier.sizes.chunk
+    while node.start + first * step < node.stop:
+        index, own = uint64(node.first_chunk + first + my_lane()), empty_tally(0)
+        exists = node.start + (first + my_lane()) * step < node.stop
+        if exists:
+            own = _tally_of(frontier.chunks[index])
+        before, total = sum_before(own.left_rows)
+        if exists:
+            frontier.chunks[index].lefts_before = n_lefts + before
+        tally, n_lefts, first = merge_tallies(tally, own), n_lefts + total, first + WARP
+    return _over_warp(rules, tally, 0)
+
+
+def branch(
+    n_nodes: int,
+    rules: Rules,
+    frontier: Frontier,
+    constraints: Array,
+    drawn: Drawn,
+    finished: Finished,
+    below: Frontier,
+) -> None:
+    """A warp per node finishes it, and opens its children on the level below."""
     number = warp_task()
     if number >= n_nodes or frontier.nodes[number].n_drawn == 0:
         return
@@ -114,29 +130,17 @@ def branch(n_nodes: int, rules: Rules, frontier: Frontier, drawn: Drawn, finishe
             finish_leaf(finished, place, frontier.depth)
         return
 
-    tally, weight, n_lefts = empty_tally(0), to_int32(0), 0
-    first, step = 0, frontier.sizes.chunk
-    while place.start + first * step < place.stop:
-        index, own = uint64(node.first_chunk + first + my_lane()), empty_tally(0)
-        exists = place.start + (first + my_lane()) * step < place.stop
-        if exists:
-            own, weight = _tally_of(frontier.chunks[index]), to_int32(weight + frontier.chunks[index].weight)
-        before, total = sum_before(own.left_rows)
-        if exists:
-            frontier.chunks[index].lefts_before = n_lefts + before
-        tally, n_lefts, first = merge_tallies(tally, own), n_lefts + total, first + WARP
-    tally, weight = _over_warp(tally), warp_sum(weight)
-
-    middle = place.start + n_lefts
+    tally, feature = _add_up_chunks(rules, frontier, node), drawn.features[number * drawn.n_slots + node.slot]
+    middle, trend = place.start + tally.left_rows, trend_of(rules, constraints, feature)
     if my_lane() == 0:
         node.middle = middle
-        missing_left = missing_goes_left(node.choice, tally, count_rows(place))
-        finish_split(finished, place, drawn.features[number * drawn.n_slots + node.slot], tally, missing_left)
+        finish_split(rules, finished, place, feature, node.choice, tally)
     for side in range(2):
-        child = child_place(place, middle, side == 1)
-        own_weight = where(side == 1, weight - tally.left_weight, tally.left_weight)
-        scale = child_scale(node.scale, own_weight, count_rows(child))
-        open_node(rules, below, finished, child, (number, child_key(node.key, side == 1), scale))
+        is_right, child = side == 1, child_place(place, middle, side == 1)
+        key, scale = child_key(node.key, is_right), child_scale(node.scale, tally, is_right, count_rows(child))
+        frame = frame_of(rules, node.least, node.greatest)
+        bounds = child_bounds((node.lower, node.upper), trend, tally, frame, is_right)
+        open_node(rules, below, finished, child, Origin(number, key, scale, bounds))
 
 
 @inline

@@ -28,7 +28,7 @@ def _lane_row(sampling: Sampling, counts: Array, n_rows: int, step: int) -> tupl
     row = row_at(sampling, position)
     if sampling.n_draws:
         return row, float(counts[uint64(tree), uint64(row)])
-    return row, sampling.weights[uint64(row)] if sampling.weights.size else 1.0
+    return row, sampling.weights[min(tree, len(sampling.weights) - 1), uint64(row)] if sampling.weights.size else 1.0
 
 
 def count_samples(n_tasks: int, sampling: Sampling, counts: Array, n_rows: int, sizes: Array) -> None:

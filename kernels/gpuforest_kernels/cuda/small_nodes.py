@@ -8,28 +8,31 @@ from typing import Any, NamedTuple
 
 from numba import cuda, int32, int64, uint32, uint64
 
-from ..arithmetic import to_int32, where
+from ..arithmetic import to_float64, to_int32, where
+from ..children import child_bounds, child_scale, empty_tally, tally_reducer, tally_row
 from ..compilation import inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, feature_at
-from ..fixed_point import child_scale
+from ..exact import Rows, exact_gain
+from ..fixed_point import Frame, distance, frame_of, write_amounts
 from ..layout import Array, Rules, Samples
 from ..splits import (
     CHOICE_BITS,
     MISSING_LEFT,
-    Tally,
-    empty_tally,
-    exact_gain,
+    Span,
+    boundary_of,
     features_wanted,
+    limits_of,
     may_split,
-    missing_goes_left,
+    random_choice,
     sorting_rank,
-    tally_row,
+    trend_of,
 )
 from .features import fixed_pair, next_feature
 from .frontier import (
     Finished,
     Frontier,
+    Lookups,
     child_place,
     count_rows,
     finish_leaf,
@@ -41,9 +44,9 @@ from .frontier import (
 from .gpu import WARP
 from .toolchain import BLOCK_THREADS, registers
 from .warp import (
+    Segment,
     ballot,
     count_before,
-    count_bits,
     from_lane,
     my_lane,
     segment_max,
@@ -56,75 +59,79 @@ from .warp import (
 SHARED_PAIRS = 2 * BLOCK_THREADS
 NO_CHOICE = 2**62
 
+_over_segment = tally_reducer(segment_sum, segment_min, segment_max)
+
 
 class Table(NamedTuple):
-    """The bins, and the features that vary in the parents of the small nodes."""
-
     bins: Array
-    missing: int
-    varying: Array
-    first_word: int
+    lookups: Lookups
+    varying: Array  # the features that vary in the nodes of the level above
+    pairs: Array  # room for the amounts of several outputs, as in `Drawn`
+    stretch: int
 
 
-class Segment(NamedTuple):
-    """A lane's node: its lanes, as a range and as bits."""
+class Node(NamedTuple):
+    """A lane's node, while its split is sought."""
 
-    start: int
-    stop: int
-    members: int
+    segment: Segment
+    key: int
+    first_word: int  # of its ancestor's mask
+    n_wanted: int  # features; 0 if it is a leaf
+    weight: int
+    scale: float
+    bounds: tuple[float, float]
+    frame: Frame
 
 
 @inline
-def _next_varying(table: Table, segment: Segment, key: int, place: int, row: int, is_looking: bool) -> tuple:
-    """Move each node that is looking on to the next feature that varies in it. Return (place, my rank, is found)."""
-    rank, is_found = to_int32(0), False
+def _next_varying(table: Table, node: Node, place: int, row: int, is_looking: bool) -> tuple:
+    """Move each node that is looking on to its next feature that varies. Return (place, feature or -1, my rank)."""
+    feature, rank, is_found = to_int32(-1), to_int32(0), False
     while ballot(is_looking):
         if is_looking:
-            place, feature = next_feature(key, place, table.bins.shape[1], table.varying, table.first_word)
+            place, feature = next_feature(node.key, place, table.bins.shape[1], table.varying, node.first_word)
             is_looking = feature >= 0
             if is_looking:
-                rank = to_int32(table.bins[uint64(row), uint64(feature)])
-        is_found |= ballot((rank != from_lane(rank, segment.start)) & is_looking) & segment.members != 0
+                rank = to_int32(table.bins[uint32(row), uint32(feature)])
+        is_found |= ballot((rank != from_lane(rank, node.segment.start)) & is_looking) & node.segment.members != 0
         is_looking &= not is_found
-    return place, rank, is_found
+    return place, feature, rank
 
 
 @inline
-def _find_split(rules: Rules, table: Table, segment: Segment, node: tuple, row: int, ranks: Array, pairs: Array) -> int:
-    """The node's best choice, tagged with its feature's place in the node's order, or NO_CHOICE.
+def _draw_choice(table: Table, node: Node, feature: int, rank: int, has_missing: bool) -> int:
+    greatest = segment_max(to_int32(sorting_rank(rank, table.lookups.missing, MISSING_LEFT)), node.segment)
+    span = Span(segment_min(rank, node.segment), greatest, has_missing)
+    return random_choice(table.lookups.levels, node.key, feature, span) if feature >= 0 else to_int32(0)
 
-    `node` is (key, how many features it wants, its weight and amount).
-    """
-    key, n_wanted, totals = node
-    first = warp_in_block() * WARP
-    best_gain, best_choice, place = NO_GAIN, NO_CHOICE, to_int32(-1)
+
+@inline
+def _find_split(rules: Rules, table: Table, node: Node, row: int, rows: Rows) -> int:
+    """The node's best choice, tagged with its feature's place in the node's order, or NO_CHOICE."""
+    missing, own = to_int32(table.lookups.missing), uint32(warp_in_block() * WARP + my_lane())
+    best_gain, best_choice, place, n_wanted = NO_GAIN, NO_CHOICE, to_int32(-1), node.n_wanted
     while ballot(n_wanted > 0):
-        place, rank, is_found = _next_varying(table, segment, key, place, row, n_wanted > 0)
-        n_wanted = to_int32(n_wanted - 1 if is_found else 0)
-        missing_lanes, side = ballot(is_found & (rank == table.missing)), 0
+        place, feature, rank = _next_varying(table, node, place, row, n_wanted > 0)
+        n_wanted = to_int32(n_wanted - 1 if feature >= 0 else 0)
+        missing_lanes, side = ballot((feature >= 0) & (rank == missing)), to_int32(0)
+        has_missing = missing_lanes & node.segment.members != 0
+        drawn = _draw_choice(table, node, feature, rank, has_missing) if rules.is_random else to_int32(0)
         while side <= MISSING_LEFT * (missing_lanes != 0):
-            boundary = to_int32(sorting_rank(rank, table.missing, side))
-            ranks[uint64(first + my_lane())] = boundary
+            rows.ranks[own] = boundary = to_int32(sorting_rank(rank, missing, side))
+            choice, is_tried = to_int32(side + rank), side == 0 or has_missing
+            if rules.is_random:
+                boundary, choice, is_tried = to_int32(boundary_of(drawn)), drawn, side == drawn & MISSING_LEFT
             cuda.syncwarp()
-            if is_found and (side == 0 or missing_lanes & segment.members):
-                gain = exact_gain(rules, ranks, pairs, first + segment.start, first + segment.stop, totals, boundary)
+            if feature >= 0 and is_tried:
+                trend = trend_of(rules, table.lookups.constraints, feature)
+                limits = limits_of(rules, node.weight, node.scale, trend, node.bounds, node.frame)
+                gain = exact_gain(rules, rows, limits, boundary)
                 if gain > best_gain:
-                    best_gain, best_choice = gain, int64(place) << CHOICE_BITS | side + rank
+                    best_gain, best_choice = gain, int64(place) << CHOICE_BITS | choice
             cuda.syncwarp()
-            side += MISSING_LEFT
-    is_best = best_gain == segment_max(best_gain, segment.start, segment.stop)
-    return segment_min(where(is_best, best_choice, NO_CHOICE), segment.start, segment.stop)
-
-
-@inline
-def _over_segment(tally: Tally, segment: Segment) -> Tally:
-    return Tally(
-        to_int32(count_bits(ballot(tally.left_rows != 0) & segment.members)),
-        segment_sum(tally.left_weight, segment.start, segment.stop),
-        segment_max(tally.low, segment.start, segment.stop),
-        segment_min(tally.high, segment.start, segment.stop),
-        to_int32(ballot(tally.has_missing != 0) & segment.members != 0),
-    )
+            side = to_int32(side + MISSING_LEFT)
+    is_best = best_gain == segment_max(best_gain, node.segment)
+    return segment_min(where(is_best, best_choice, NO_CHOICE), node.segment)
 
 
 @inline
@@ -143,35 +150,47 @@ def grow_small(
     n_nodes: int, rules: Rules, frontier: Frontier, table: Table, samples: Samples, finished: Finished
 ) -> None:
     """A warp per small node finishes every node below it, and leaves its samples in the order of the leaves."""
-    number = warp_task()
-    if number >= n_nodes:
+    if warp_task() >= n_nodes:
         return
     ranks, pairs = cuda.shared.array(BLOCK_THREADS, int32), cuda.shared.array(SHARED_PAIRS, int32, alignment=8)
-    root, lane = frontier.small[uint64(number)], my_lane()
-    table = Table(table.bins, table.missing, table.varying, root.parent * ((table.bins.shape[1] + 31) >> 5))
-    place, key, scale, depth = place_of(root), root.key, root.scale, frontier.depth
-    origin = place.start
+    root, lane, first, outputs = (
+        frontier.small[uint64(warp_task())],
+        my_lane(),
+        warp_in_block() * WARP,
+        table.lookups.outputs,
+    )
+    place, key, scale, bounds, depth = place_of(root), root.key, root.scale, (root.lower, root.upper), frontier.depth
+    origin, first_word = place.start, root.parent * ((table.bins.shape[1] + 31) >> 5)
     is_open = has_row = origin + lane < place.stop
-    at = uint64(half_start(samples.rows, depth) + where(has_row, origin + lane, origin))
+    at = uint32(half_start(samples.rows, depth) + where(has_row, origin + lane, origin))
     row, weight, target = to_int32(samples.rows[at]), samples.weights[at], samples.targets[at]
     if not has_row:
         place = new_place(origin + lane, origin + lane + 1, 0, 0)
 
     while True:
         start, stop = uint32(place.start - origin), uint32(place.stop - origin)
-        segment = Segment(start, stop, uint32((1 << stop) - (1 << start)))
-        is_mixed = ballot(target != from_lane(target, start)) & segment.members != 0
-        may_try = is_open and is_mixed and may_split(rules, count_rows(place), depth)
-        fixed, node_weight, tagged = to_int32(0), to_int32(0), NO_CHOICE
+        segment, first_row = Segment(start, stop, uint32((1 << stop) - (1 << start))), from_lane(row, start)
+        value = distance(outputs, row, first_row) if rules.n_channels else target
+        is_mixed = ballot(value != from_lane(value, start)) & segment.members != 0
+        may_try = is_open and is_mixed and may_split(rules, count_rows(place), depth, scale)
+        pair, frame, tagged = (to_int32(0), to_int32(0)), Frame(0.0, 1.0), NO_CHOICE
         if ballot(may_try):
-            least, greatest = segment_min(target, start, stop), segment_max(target, start, stop)
-            fixed, second = fixed_pair(rules, int64(row), weight, target, scale, least, greatest)
-            own = uint64(2 * (warp_in_block() * WARP + lane))
-            pairs[own], pairs[own + 1] = fixed, second
-            node_weight = segment_sum(fixed, start, stop)
+            frame = frame_of(rules, to_float64(segment_min(target, segment)), to_float64(segment_max(target, segment)))
+            pair = fixed_pair(rules, int64(row), weight, target, scale, frame)
+            pairs[uint32(2 * (first + lane))], pairs[uint32(2 * (first + lane) + 1)] = pair
+            if rules.n_channels:
+                facts = first_row, segment_max(value, segment)
+                if may_try:
+                    write_amounts(
+                        rules, outputs, facts, int64(row), pair[0], table.pairs, (origin + lane, table.stretch)
+                    )
             n_wanted = to_int32(features_wanted(rules, count_rows(place)) if may_try else 0)
-            node = key, n_wanted, (node_weight, segment_sum(second, start, stop))
-            tagged = _find_split(rules, table, segment, node, row, ranks, pairs)
+            node = Node(segment, key, first_word, n_wanted, segment_sum(pair[0], segment), scale, bounds, frame)
+            amount = segment_sum(pair[1], segment)
+            rows = Rows(
+                ranks, pairs, first + start, first + stop, amount, table.pairs, int64(origin) - first, table.stretch
+            )
+            tagged = _find_split(rules, table, node, row, rows)
 
         if is_open and tagged == NO_CHOICE and lane == start:
             finish_leaf(finished, place, frontier.depth)
@@ -182,19 +201,19 @@ def grow_small(
         feature, choice, tally = 0, tagged & ((1 << CHOICE_BITS) - 1), empty_tally(0)
         if is_open:
             feature = feature_at(key, tagged >> CHOICE_BITS, table.bins.shape[1])
-            tally = tally_row(tally, table.bins[uint64(row), uint64(feature)], fixed, table.missing, choice)
+            tally = tally_row(tally, table.bins[uint32(row), uint32(feature)], pair, table.lookups.missing, choice)
         is_left, lefts = tally.left_rows != 0, ballot(tally.left_rows != 0) & segment.members
-        tally = _over_segment(tally, segment)
+        tally = _over_segment(rules, tally, segment)
         to_lane = where(is_left, start + count_before(lefts), lane + tally.left_rows - count_before(lefts))
         row, weight, target = _move((row, weight, target), to_lane, ranks)
 
         if is_open:
             if lane == start:
-                finish_split(finished, place, feature, tally, missing_goes_left(choice, tally, count_rows(place)))
-            is_right = lane >= start + tally.left_rows
+                finish_split(rules, finished, place, feature, choice, tally)
+            is_right, trend = lane >= start + tally.left_rows, trend_of(rules, table.lookups.constraints, feature)
             place, key = child_place(place, place.start + tally.left_rows, is_right), child_key(key, is_right)
-            own_weight = where(is_right, node_weight - tally.left_weight, tally.left_weight)
-            scale = child_scale(scale, own_weight, count_rows(place))
+            scale = child_scale(scale, tally, is_right, count_rows(place))
+            bounds = child_bounds(bounds, trend, tally, frame, is_right)
         depth += 1
 
     if has_row:

@@ -8,8 +8,8 @@ from numba.extending import intrinsic
 
 from ..arithmetic import reinterpret, to_int32
 from ..compilation import inline
-from ..layout import Array, Trees
-from ..leaves import add_class_votes, next_node
+from ..layout import Array, Results, Trees
+from ..leaves import add_shares, next_node
 from .toolchain import BLOCK_THREADS
 from .warp import thread_task
 
@@ -39,36 +39,38 @@ def _read_node(nodes: Array, index: int) -> tuple[float, int, int]:
 
 
 @inline
-def _vote(trees: Trees, chosen: tuple, values: Array, stride: int, counts: Array, votes: Array) -> None:
+def _walk(trees: Trees, chosen: tuple, values: Array, stride: int, results: Results) -> None:
     """The thread's row has its feature f at values[f * stride]."""
-    row = thread_task()
-    total = votes[row, 0]
+    row, (counts, votes, leaves) = thread_task(), results
+    total = votes[row, 0] if votes.size else 0.0
     for tree in range(chosen[0], chosen[1]):
         if counts.size and counts[tree - chosen[0], row]:
             continue
-        first = trees.node_starts[uint64(tree)]
+        first, number = trees.node_starts[uint64(tree)], uint32(0)
         value, feature, child = _read_node(trees.nodes, first)
         while child > 0:
-            child = next_node(values[uint32(feature * stride)], value, child)
-            value, feature, child = _read_node(trees.nodes, first + uint32(child))
-        if votes.shape[1] == 1:
+            number = uint32(next_node(values[uint32(feature * stride)], value, child))
+            value, feature, child = _read_node(trees.nodes, first + number)
+        if leaves.size:
+            leaves[tree - chosen[0], row] = number
+        elif votes.shape[1] == 1:
             total += value
         else:
-            add_class_votes(trees, tree, value, feature, votes, row)
+            add_shares(trees, tree, value, feature, votes, row)
     if votes.shape[1] == 1:
         votes[row, 0] = total
 
 
-def add_votes(n_rows: int, trees: Trees, chosen: tuple, block: Array, counts: Array, votes: Array) -> None:
-    """A thread per row. See `Backend.add_votes`; `counts` may be empty."""
+def walk(n_rows: int, trees: Trees, chosen: tuple, block: Array, results: Results) -> None:
+    """A thread per row."""
     if thread_task() < n_rows:
-        _vote(trees, chosen, block[thread_task()], 1, counts, votes)
+        _walk(trees, chosen, block[thread_task()], 1, results)
 
 
-def add_narrow_votes(n_rows: int, trees: Trees, chosen: tuple, block: Array, counts: Array, votes: Array) -> None:
+def walk_narrow(n_rows: int, trees: Trees, chosen: tuple, block: Array, results: Results) -> None:
     """The same for narrow rows of float32."""
     if thread_task() < n_rows:
         own = cuda.shared.array(SHARED_VALUES, block.dtype)[int64(uint32(cuda.threadIdx.x)) :]
         for feature in range(block.shape[1]):
             own[feature * BLOCK_THREADS] = block[thread_task(), feature]
-        _vote(trees, chosen, own, BLOCK_THREADS, counts, votes)
+        _walk(trees, chosen, own, BLOCK_THREADS, results)

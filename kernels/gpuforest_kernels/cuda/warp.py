@@ -4,7 +4,7 @@ Tasks belong to warps or to single threads, never to blocks, so no kernel waits 
 warp must reach a function here that combines values.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import cuda, int64, uint32, uint64
 
@@ -15,6 +15,14 @@ from .toolchain import BLOCK_THREADS
 
 ALL = 0xFFFFFFFF
 WARPS = BLOCK_THREADS // WARP
+
+
+class Segment(NamedTuple):
+    """Where a warp is cut into runs of lanes, the run that a lane is in: as a range, and as bits."""
+
+    start: int
+    stop: int
+    members: int
 
 
 @inline
@@ -73,18 +81,17 @@ def _add(first: Any, second: Any) -> Any:
 
 def _reductions(combine: Function) -> tuple[Function, Function]:
     @inline
-    def over_warp(value: Any) -> Any:
+    def over_warp(value: Any, _: int = 0) -> Any:
         for step in range(5):
             value = combine(value, cuda.shfl_xor_sync(ALL, value, 1 << step))
         return value
 
     @inline
-    def over_segment(value: Any, start: int, stop: int) -> Any:
-        """The warp is cut into segments of lanes, and mine is start:stop."""
+    def over_segment(value: Any, segment: Segment) -> Any:
         for step in range(5):
             other = cuda.shfl_down_sync(ALL, value, 1 << step)
-            value = where(my_lane() + (1 << step) < stop, combine(value, other), value)
-        return from_lane(value, start)
+            value = where(uint32(my_lane() + (1 << step)) < segment.stop, combine(value, other), value)
+        return from_lane(value, segment.start)
 
     return over_warp, over_segment
 

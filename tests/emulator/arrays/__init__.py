@@ -18,7 +18,7 @@ FUNCTIONS = {
     *REDUCTIONS,
     *("nanmin", "nanmax", "count_nonzero", "array_equal", "bincount", "unique", "diff"),
     *("nonzero", "flatnonzero", "where", "take", "take_along_axis", "clip"),
-    *("isnan", "isinf", "isfinite", "signbit", "floor", "ceil", "rint", "trunc", "abs", "absolute", "sqrt"),
+    *("isnan", "isinf", "isfinite", "signbit", "floor", "ceil", "rint", "trunc", "abs", "absolute", "sqrt", "log"),
     *("add", "subtract", "multiply", "divide", "floor_divide", "negative", "maximum", "minimum", "fmax", "fmin"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "nextafter"),
     *("logical_and", "logical_or", "logical_not", "bitwise_and", "bitwise_or", "left_shift", "right_shift"),

@@ -1,0 +1,114 @@
+"""What every estimator shares: fitting, and walking rows through the trees on the right device."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import MAX_ROWS, Array
+
+from . import devices
+from .forest import Forest
+from .importances import impurity_importances
+from .parameters import Settings, check_values, feature_counts, read_settings
+from .tables import Table, check_columns, read_table
+from .targets import Targets
+from .training import Fit, train
+from .voting import find_leaves
+
+
+class BaseTrees(MultiOutputMixin, BaseEstimator):
+    """One tree or many. A mixin from `tasks` reads y and presents the votes."""
+
+    _splitter: ClassVar[str] = "best"  # unless the estimator has a parameter for it
+    n_jobs: int | None
+    device: str
+    forest_: Forest
+    device_: str
+    device_reason_: str
+    _history_: dict[str, Any]
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
+        """The targets, and the rows' weights or None."""
+        raise NotImplementedError
+
+    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. X is any numeric array, sparse matrix or data frame; NaN is a missing value."""
+        settings, table = read_settings(self, self._splitter), read_table(X)
+        n_rows, n_features = table.shape
+        if n_rows > MAX_ROWS:
+            raise ValueError(f"X has {n_rows:,} rows, and a forest takes at most {MAX_ROWS:,}. Fit on a sample.")
+        earlier, max_features = self._earlier_fit(settings, table), feature_counts(settings, n_features)[1]
+        seconds = devices.fit_seconds(n_rows, n_features, int(settings.n_estimators), max_features)
+        choice = devices.choose(self.device, self.n_jobs, seconds, table.gpu, insist=True)
+
+        def job(backend: Backend) -> tuple[Fit, list[Array]]:
+            targets, weights = self._read_y(y, sample_weight, n_rows, settings, backend)
+            return train(settings, table, targets, weights, earlier, backend), targets.classes
+
+        (fit, classes), choice = devices.run(job, choice, self.device, self.n_jobs)
+        attributes = self._task_attributes(fit, classes, settings)
+        attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
+        attributes.update(n_features_in_=n_features, n_outputs_=fit.forest.n_outputs)
+        attributes.update(device_=choice.backend.name, device_reason_=choice.reason)
+        if table.names is not None:
+            attributes["feature_names_in_"] = table.names
+        # One assignment, so that a fit that fails or is interrupted changes nothing.
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | attributes
+        return self
+
+    def _earlier_fit(self, settings: Settings, table: Table) -> Fit | None:
+        if not settings.warm_start or not hasattr(self, "forest_"):
+            return None
+        check_columns(table, self)
+        n_grown = self.forest_.n_trees
+        if settings.n_estimators < n_grown:
+            raise ValueError(
+                f"With warm_start, n_estimators={settings.n_estimators} must be at least the {n_grown} trees so far."
+            )
+        if settings.n_estimators == n_grown:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        return Fit(self.forest_, self._history_)
+
+    def _walk(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
+        """Run a job on X. Its results go to the device that X is on."""
+        check_is_fitted(self, "forest_")
+        check_values(self, "device", "n_jobs")
+        table = read_table(X)
+        check_columns(table, self)
+        seconds = devices.predict_seconds(table.shape[0], self.forest_.n_trees)
+        choice = devices.choose(self.device, self.n_jobs, seconds, table.gpu, insist=False)
+
+        def run(backend: Backend) -> list[Array]:
+            results = job(table.on(backend), backend)
+            return [backend.download(result) for result in results] if table.gpu is None else results
+
+        return [devices.send(result, table.gpu) for result in devices.run(run, choice, self.device, self.n_jobs)[0]]
+
+    def _leaves(self, X: Any) -> Array:
+        def find(table: Table, backend: Backend) -> list[Array]:
+            return [find_leaves(self.forest_.on(backend), range(self.forest_.n_trees), table, backend).astype(np.intp)]
+
+        return self._walk(X, find)[0]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the impurity that the trees remove."""
+        check_is_fitted(self, "forest_")
+        return impurity_importances(self.forest_, devices.cpu_backend(self.n_jobs))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,75 @@
+"""Edit grown trees: prune them, or clip their leaves so that predictions are monotonic."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.cpu import pruning
+from gpuforest_kernels.layout import Array, Trees, empty_trees, used_lengths
+
+from .forest import Forest, join
+from .statistics import node_statistics, one_tree, targets_of
+
+# A decrease within this ratio of a limit counts as equal to it. So an alpha from `pruning_path` cuts its own branch,
+# however the sums were rounded.
+ROUNDING = 1 + 1e-10
+
+
+def prune(
+    forest: Forest,
+    cpu: Backend,
+    min_impurity_decrease: float = 0.0,
+    max_leaf_nodes: int | None = None,
+    ccp_alpha: float = 0.0,
+) -> Forest:
+    """Apply the three limits in this order, each with its meaning in scikit-learn."""
+    if not min_impurity_decrease and max_leaf_nodes is None and not ccp_alpha:
+        return forest
+    targets = targets_of(forest)
+
+    def pruned(tree: int) -> Trees:
+        own, statistics = one_tree(forest, tree), node_statistics(forest, tree)
+        nodes, decreases, n_leaves = own.nodes, statistics.decreases, len(own.leaf_weights)
+        splits = (nodes["child"] > 0) & (decreases * ROUNDING >= min_impurity_decrease)
+        if max_leaf_nodes is not None:
+            pruning.keep_best_first(nodes, decreases, min(int(max_leaf_nodes), n_leaves), splits)
+        if ccp_alpha:
+            pruning.keep_worth_their_cost(nodes, decreases, float(ccp_alpha) * ROUNDING, splits)
+
+        # A pure leaf has no share of its own, but may bring one to the leaf that absorbs it.
+        out = empty_trees(np, forest.n_classes, 1, n_leaves, (len(own.shares) + n_leaves) * targets.has_shares)
+        pruning.write_pruned(own, splits, targets, statistics, np.empty(statistics.depths.max() + 1, np.int64), out)
+        lengths = used_lengths(out, 1, out.node_starts[1], out.share_starts[1])
+        return Trees(*(array[:length].copy() for array, length in zip(out, lengths, strict=True)))
+
+    return replace(forest, trees=join(cpu.map(pruned, range(forest.n_trees)), forest.n_trees, cpu))
+
+
+def pruning_path(forest: Forest, tree: int = 0) -> tuple[Array, Array]:
+    """Each `ccp_alpha` at which a tree loses a branch, after a first 0, and the impurity of the leaves that remain."""
+    nodes, statistics = forest.tree_nodes(tree), node_statistics(forest, tree)
+    is_leaf = nodes["child"] < 0
+    alphas, losses = np.zeros((2, np.count_nonzero(is_leaf)))
+    losses[0] = np.average(statistics.impurities[is_leaf], weights=statistics.weights[is_leaf] / statistics.weights[0])
+    length = 1 + pruning.cut_weakest_links(nodes, statistics.parents, statistics.decreases, alphas[1:], losses[1:])
+    return np.maximum.accumulate(alphas[:length]), losses[:length].cumsum()
+
+
+def enforce_monotonic(forest: Forest, constraints: Array) -> Forest:
+    """Clip the leaves, so that their values rise with each feature marked +1, and fall with each marked -1.
+
+    The value of a leaf of two classes is the share of the second. Prune first: clipped leaves give other decreases.
+    """
+    constraints = np.array(constraints, np.int8)
+    if forest.has_shares:
+        raise ValueError("Monotonic constraints need one output, with a numeric target or two classes.")
+    if constraints.shape != (forest.n_features,):
+        raise ValueError(f"Expected a constraint for each of {forest.n_features} features. Got {constraints.shape}.")
+    if not constraints.any() or forest.n_classes == 1:
+        return forest
+    clipped = replace(forest, trees=forest.trees._replace(nodes=forest.trees.nodes.copy()))
+    for tree in range(forest.n_trees):
+        means = node_statistics(forest, tree, means=True).means[:, -1].copy()
+        pruning.clip_leaves(clipped.tree_nodes(tree), means, constraints, *np.empty((2, len(means))))
+    return clipped

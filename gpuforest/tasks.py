@@ -1,0 +1,93 @@
+"""What makes an estimator a classifier or a regressor: how it reads y, and how it presents the trees' votes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import POISSON, Array
+
+from . import devices, out_of_bag
+from .base import BaseTrees
+from .parameters import Settings
+from .tables import HOST, Table
+from .targets import Targets, as_given, read_labels, read_targets, read_weights, weigh_classes
+from .training import Fit
+from .voting import average_votes, class_shares
+
+
+class Classifier(ClassifierMixin, BaseTrees):
+    classes_: Any  # an array, or a list of them with several outputs
+
+    def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
+        targets, weights = read_labels(y, n_rows, backend), read_weights(weights, n_rows, backend)
+        if settings.class_weight is None or (settings.class_weight == "balanced_subsample" and settings.bootstrap):
+            return targets, weights
+        is_forest = hasattr(self, "bootstrap")  # scikit-learn's forests balance weights, and its trees balance rows
+        return targets, weigh_classes(settings.class_weight, targets, weights, is_forest, backend)
+
+    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+        counts = [len(labels) for labels in classes]
+        attributes = {"classes_": _one_or_all(classes), "n_classes_": _one_or_all(counts)}
+        if fit.out_of_bag:
+            votes, codes, has_weight = fit.out_of_bag
+            shares = class_shares(votes, fit.forest, classes, HOST)
+            attributes["oob_score_"] = out_of_bag.accuracy(shares, codes, has_weight, classes, settings.oob_score)
+            padded = [np.pad(output, [(0, 0), (0, max(counts) - output.shape[1])]) for output in shares]
+            attributes["oob_decision_function_"] = np.stack(padded, axis=2) if len(shares) > 1 else shares[0]
+        return attributes
+
+    def _all_classes(self) -> list[Array]:
+        return self.classes_ if self.forest_.n_outputs > 1 else [self.classes_]
+
+    def _shares(self, table: Table, backend: Backend) -> list[Array]:
+        return class_shares(average_votes(self.forest_, table, backend), self.forest_, self._all_classes(), backend)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the votes, in the order of `classes_`. A list of arrays with several outputs."""
+        return _one_or_all(self._walk(X, self._shares))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        def logarithms(table: Table, backend: Backend) -> list[Array]:
+            return [backend.xp.log(shares) for shares in self._shares(table, backend)]
+
+        return _one_or_all(self._walk(X, logarithms))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class. Labels that a GPU cannot hold, such as strings, always come as a host array."""
+
+        def places(table: Table, backend: Backend) -> list[Array]:
+            """Among the classes of all outputs, end to end."""
+            shares = self._shares(table, backend)
+            firsts = np.cumsum([0, *(output.shape[1] for output in shares)]).tolist()
+            winners = [output.argmax(axis=1) + first for output, first in zip(shares, firsts, strict=False)]
+            return [as_given(backend.xp.stack(winners, axis=1))]
+
+        winners = self._walk(X, places)[0]
+        return devices.take(np.concatenate(self._all_classes()), winners)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, BaseTrees):
+    def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
+        return read_targets(y, n_rows, settings.criterion == POISSON, backend), read_weights(weights, n_rows, backend)
+
+    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+        if not fit.out_of_bag:
+            return {}
+        score = out_of_bag.r2(*fit.out_of_bag, settings.oob_score)
+        return {"oob_prediction_": as_given(fit.out_of_bag.votes), "oob_score_": score}
+
+    def predict(self, X: Any) -> Array:
+        """The mean over the trees of the mean target in the row's leaf."""
+        return self._walk(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+
+
+def _one_or_all(per_output: list[Any]) -> Any:
+    return per_output if len(per_output) > 1 else per_output[0]
