@@ -32,7 +32,7 @@ def _log(number: Number) -> Number:
 
 
 @inline
-def _information(left: Number, total: int, left_weight: Number, weight: int) -> Number:
+def information(left: Number, total: int, left_weight: Number, weight: int) -> Number:
     """One class's part of the mutual information between class and side."""
     share = maximum(to_float32(total), ONE) / to_float32(weight)
     on_left, on_right = to_float32(left), to_float32(total - left)
@@ -45,9 +45,9 @@ def _information(left: Number, total: int, left_weight: Number, weight: int) -> 
 def channel_term(rules: Rules, left: Number, total: int, left_weight: Number, weight: int) -> Number:
     """The term of a channel that sums to `left` on the left, and to `total` in the node."""
     if rules.criterion == ENTROPY:
-        term = _information(left, total, left_weight, weight)
+        term = information(left, total, left_weight, weight)
         if rules.n_classes <= 2:
-            term = term + _information(left_weight - left, weight - total, left_weight, weight)
+            term = term + information(left_weight - left, weight - total, left_weight, weight)
         return term
     difference = to_float32(left) * to_float32(weight - left_weight) - to_float32(total - left) * to_float32(
         left_weight

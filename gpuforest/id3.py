@@ -1,0 +1,172 @@
+"""Quinlan's ID3 tree, with thresholds on numeric columns."""
+
+import math
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest_kernels.cpu import id3 as kernels
+from gpuforest_kernels.layout import MAX_LEVELS, MAX_ROWS, Array
+
+from .binning import bin_table
+from .categories import Categories, encode, find_categories, read_columns
+from .parameters import check_values
+from .tables import EVERY, HOST, Table, check_columns
+from .targets import read_labels, read_weights
+
+
+class ID3Node(NamedTuple):
+    """One node of a fitted `ID3Classifier`."""
+
+    column: str | int | None  # its name, or its position if X had no names. None in a leaf
+    gain: float  # in bits
+    threshold: float | None  # None unless the column is numeric
+    children: dict[Any, int]  # node numbers: by level, or by "<=" and ">", and by None for missing values
+    counts: Array  # each class's training rows, or their weight, in the order of `classes_`
+
+
+class ID3Classifier(ClassifierMixin, BaseEstimator):
+    """One tree, grown on the CPU by information gain, with a branch for each level of a categorical column.
+
+    Columns of strings, booleans or categories are categorical, and columns of numbers are split at a threshold.
+    Missing values get a branch of their own wherever training rows had them. A row for which a split has no branch,
+    since no training row there had its level or lacked the value, stops and takes that node's class shares.
+
+    A node splits until it is pure or no column varies in it, even for a gain of zero. Ties go to the first column.
+
+    Parameters
+    ----------
+    max_depth, min_samples_split
+        As in scikit-learn.
+
+    Attributes
+    ----------
+    categories_ : list
+        Each column's levels in ascending order, or None for a numeric column.
+    nodes_, counts_ : array
+        The tree, breadth first, and each class's weight in each node. `node` and `to_text` read them.
+    classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    categories_: Categories
+    classes_: Array
+    nodes_: Array
+    counts_: Array
+
+    def __init__(self, *, max_depth: int | None = None, min_samples_split: float = 2) -> None:
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree. X is a data frame, or an array of numbers, strings or both."""
+        check_values(self, "max_depth", "min_samples_split")
+        columns = read_columns(X)
+        categories = find_categories(columns)
+        table = encode(columns, categories)
+        classes, labels = read_labels(y, table.shape[0], HOST)
+        weights = read_weights(sample_weight, table.shape[0], HOST)
+        rows = _sort_rows(table, categories, labels, np.ones(len(labels)) if weights is None else weights)
+        nodes, counts = self._grow(rows, len(classes))
+
+        fitted = dict(nodes_=nodes, counts_=counts, classes_=classes, categories_=categories)
+        fitted["n_features_in_"] = table.shape[1]
+        if table.names is not None:
+            fitted["feature_names_in_"] = table.names
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
+        return self
+
+    def _grow(self, rows: kernels.Rows, n_classes: int) -> tuple[Array, Array]:
+        n_rows, fewest = len(rows.labels), self.min_samples_split
+        fewest = min(int(fewest), n_rows + 1) if isinstance(fewest, Integral) else math.ceil(fewest * n_rows)
+        max_depth = min(int(self.max_depth or MAX_ROWS), MAX_ROWS)
+        nodes = np.zeros(2 * n_rows, kernels.ID3_NODE)
+        n_nodes = kernels.grow_id3(rows, kernels.make_workspace(n_rows, n_classes), max_depth, fewest, nodes)
+        nodes, counts = nodes[:n_nodes].copy(), np.zeros((n_nodes, n_classes))
+        kernels.count_id3_classes(rows, nodes, counts)
+        return nodes, counts
+
+    def apply(self, X: Any) -> Array:
+        """The number of the node where each row ends: a leaf, or a split that has no branch for it."""
+        check_is_fitted(self, "nodes_")
+        columns = read_columns(X)
+        check_columns(columns, self)
+        ends = np.empty(columns.shape[0], np.intp)
+        kernels.walk_id3(self.nodes_, encode(columns, self.categories_).block(EVERY), ends)
+        return ends
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's share of the node where the row ends. Columns follow `classes_`."""
+        ends = self.apply(X)
+        counts = self.counts_[ends]
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def node(self, number: int = 0) -> ID3Node:
+        """A node of the tree, with names and levels in place of codes. The root is node 0."""
+        check_is_fitted(self, "nodes_")
+        record, counts = self.nodes_[number], self.counts_[number].copy()
+        column, first = int(record["column"]), int(record["first_child"])
+        if column == kernels.LEAF:
+            return ID3Node(None, 0.0, None, {}, counts)
+        levels = self.categories_[column]
+        labels = ("<=", ">") if levels is None else levels
+        children = {
+            None if branch == kernels.MISSING else labels[branch]: child
+            for child, branch in enumerate(self.nodes_["branch"][first : first + record["n_children"]], first)
+        }
+        name = self.feature_names_in_[column] if hasattr(self, "feature_names_in_") else column
+        return ID3Node(
+            name, float(record["gain"]), float(record["threshold"]) if levels is None else None, children, counts
+        )
+
+    def to_text(self) -> str:
+        """The tree, a node to a line: the branch that leads to it, its split or its class, and its counts."""
+        lines, pending = [], [(0, 0, "")]
+        while pending:
+            number, depth, condition = pending.pop()
+            node = self.node(number)
+            name = node.column if isinstance(node.column, str) else f"x[{node.column}]"
+            outcome = f"{name}? gain {node.gain:.3f} bits" if node.children else self.classes_[node.counts.argmax()]
+            counts = (
+                f"{label}: {count:.10g}" for label, count in zip(self.classes_, node.counts, strict=True) if count
+            )
+            lines.append(f"{'|   ' * depth}{condition}{outcome} ({', '.join(counts)})")
+            for branch, child in reversed(node.children.items()):
+                pending.append((child, depth + 1, f"{name} {_describe_branch(branch, node.threshold)} -> "))
+        return "\n".join(lines)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _sort_rows(table: Table, categories: Categories, labels: Array, weights: Array) -> kernels.Rows:
+    """Bin the rows that have weight, and sort them by each column."""
+    if not weights.all():
+        kept = np.flatnonzero(weights)
+        table, labels, weights = table.only(kept), labels[kept], weights[kept]
+    training = bin_table(table, labels, MAX_LEVELS, HOST)
+    ranks = np.ascontiguousarray(training.bins.T, np.uint16)
+    orders = np.array([column.argsort(kind="stable").astype(np.uint32) for column in ranks])
+    categorical = np.array([levels is not None for levels in categories])
+    return kernels.Rows(
+        ranks, orders, training.missing, training.levels, categorical, labels.astype(np.uint32), np.array(weights)
+    )
+
+
+def _describe_branch(branch: Any, threshold: float | None) -> str:
+    if branch is None:
+        return "is missing"
+    if threshold is None:
+        return f"= {branch}"
+    return "is present" if threshold == math.inf else f"{branch} {threshold:.10g}"
