@@ -26,6 +26,7 @@ def make_parser() -> argparse.ArgumentParser:
         description=__doc__,
         epilog=f"Cases that run when no data is given: {', '.join(case.name for case in cases.DEFAULT_CASES)}. "
         f"Cases that run only when named: {', '.join(case.name for case in cases.LARGE_CASES)}. "
+        f"`--cases options` runs these, each beside the peers that support it: {', '.join(cases.GROUPS['options'])}. "
         "Exits with 1 if gpuforest fails a case.",
     )
     add = parser.add_argument
@@ -71,7 +72,7 @@ def chosen_cases(options: argparse.Namespace) -> list[Case]:
     file_cases = cases.from_files(options.data, options.fashion_mnist, options.target, options.task)
     chosen = cases.select(options.cases, file_cases)
     if options.trees:
-        chosen = [replace(case, trees=options.trees) for case in chosen]
+        chosen = [case if case.option.kind == "DecisionTree" else replace(case, trees=options.trees) for case in chosen]
     if options.max_depth is not None:
         chosen = [replace(case, max_depth=options.max_depth or None) for case in chosen]
     return chosen

@@ -4,10 +4,11 @@ import gzip
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import joblib
 import numpy as np
+import scipy.sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +30,9 @@ class Dataset(NamedTuple):
 
 
 class Split(NamedTuple):
-    X_train: np.ndarray
+    X_train: Any  # an array, or a sparse one
     y_train: np.ndarray
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
     task: Task
 
@@ -79,6 +80,20 @@ def one_hot(X: np.ndarray, levels: int = 16) -> np.ndarray:
         codes = np.digitize(column, np.quantile(column, np.arange(1, levels) / levels), right=True)
         indicators.append(np.equal.outer(codes, np.unique(codes)))
     return np.hstack(indicators).astype(np.float32)
+
+
+def sparse_one_hot(X: np.ndarray) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array(one_hot(X))
+
+
+def several_outputs(X: np.ndarray, signal: np.ndarray, outputs: int) -> np.ndarray:
+    """Targets that share the signal, and each follow a column of their own too."""
+    return signal[:, None] + X[:, 16 : 16 + outputs]
+
+
+def sample_weights(rows: int) -> np.ndarray:
+    """Unequal weights, nearly all within a factor of 10 of the median."""
+    return np.random.default_rng(0).lognormal(size=rows)
 
 
 def blank_cells(X: np.ndarray, share: float) -> np.ndarray:

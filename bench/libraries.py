@@ -1,9 +1,9 @@
-"""Each library's forest on matched settings. None is imported until it is asked for."""
+"""Each library's model on matched settings. None is imported until it is asked for."""
 
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,16 +16,35 @@ BOOTSTRAP_SHARE = 1 - 1 / math.e
 
 
 @dataclass(frozen=True)
+class Option:
+    """How a case's model differs from a plain random forest."""
+
+    kind: Literal["RandomForest", "ExtraTrees", "DecisionTree", "AdaBoost"] = "RandomForest"
+    parameters: dict[str, Any] = field(default_factory=dict)  # in scikit-learn's words; under AdaBoost, the trees'
+    weighted: bool = False
+    peers: tuple[str, ...] | None = None  # the outside libraries that run it with their own code, if not all do
+
+    @property
+    def is_forest(self) -> bool:
+        return self.kind in ("RandomForest", "ExtraTrees")
+
+    def __str__(self) -> str:
+        parameters = (f"{name}={value}" for name, value in self.parameters.items())
+        return ", ".join([self.kind, *parameters, *["sample weights"] * self.weighted])
+
+
+@dataclass(frozen=True)
 class Settings:
     task: Task
     columns: int
     trees: int
     max_depth: int | None
     threads: int
+    option: Option = field(default_factory=Option)
 
     @property
     def max_features(self) -> int:
-        return math.isqrt(self.columns) if self.task == "classification" else self.columns
+        return math.isqrt(self.columns) if self.task == "classification" and self.option.is_forest else self.columns
 
 
 @dataclass(frozen=True)
@@ -43,21 +62,37 @@ class Library:
     def ours(self) -> bool:
         return self.modules[0] == "gpuforest"
 
+    def supports(self, option: Option) -> bool:
+        return self.ours or option.peers is None or self.name in option.peers
 
-def _forest(module_name: str, settings: Settings, **parameters: Any) -> Any:
-    module = import_module(module_name)
-    classify = settings.task == "classification"
-    return (module.RandomForestClassifier if classify else module.RandomForestRegressor)(
-        n_estimators=settings.trees,
-        max_depth=settings.max_depth,
-        max_features="sqrt" if classify else 1.0,
-        random_state=0,
-        **parameters,
+
+def _estimator(module_name: str, kind: str, task: Task, **parameters: Any) -> Any:
+    name = kind + ("Classifier" if task == "classification" else "Regressor")
+    return getattr(import_module(module_name), name)(random_state=0, **parameters)
+
+
+def _model(module_name: str, settings: Settings, **parameters: Any) -> Any:
+    """The module's forest or tree, or scikit-learn's AdaBoost over the module's trees."""
+    option, task = settings.option, settings.task
+    parameters |= {"max_depth": settings.max_depth, **option.parameters}
+    if option.is_forest:
+        parameters |= {"n_estimators": settings.trees, "max_features": "sqrt" if task == "classification" else 1.0}
+        return _estimator(module_name, option.kind, task, **parameters)
+    tree = _estimator(module_name, "DecisionTree", task, **parameters)
+    if option.kind == "DecisionTree":
+        return tree
+    return _estimator("sklearn.ensemble", option.kind, task, estimator=tree, n_estimators=settings.trees)
+
+
+def _threaded_model(module_name: str, settings: Settings, **parameters: Any) -> Any:
+    return _model(module_name, settings, n_jobs=settings.threads, **parameters)
+
+
+def _sklearn_model(settings: Settings) -> Any:
+    """Its single trees are in another module, and run on one thread."""
+    return (
+        _threaded_model("sklearn.ensemble", settings) if settings.option.is_forest else _model("sklearn.tree", settings)
     )
-
-
-def _threaded_forest(module_name: str, settings: Settings, **parameters: Any) -> Any:
-    return _forest(module_name, settings, n_jobs=settings.threads, **parameters)
 
 
 def _xgboost_forest(settings: Settings, device: str) -> Any:
@@ -81,11 +116,11 @@ def _xgboost_forest(settings: Settings, device: str) -> Any:
 
 
 def _gpuforest_nodes(model: Any) -> int:
-    return model.forest_.n_nodes
+    return model.forest_.n_nodes if hasattr(model, "forest_") else sum(map(_gpuforest_nodes, model.estimators_))
 
 
 def _sklearn_nodes(model: Any) -> int:
-    return sum(tree.tree_.node_count for tree in model.estimators_)
+    return sum(tree.tree_.node_count for tree in getattr(model, "estimators_", [model]))
 
 
 def _xgboost_nodes(model: Any) -> int:
@@ -120,22 +155,22 @@ LIBRARIES = {
             "gpuforest-cpu",
             "cpu",
             ("gpuforest",),
-            partial(_threaded_forest, "gpuforest", device="cpu"),
+            partial(_threaded_model, "gpuforest", device="cpu"),
             _gpuforest_nodes,
         ),
         Library(
             "gpuforest-cuda",
             "cuda",
             ("gpuforest", "cupy", "numba_cuda"),
-            partial(_threaded_forest, "gpuforest", device="cuda"),
+            partial(_threaded_model, "gpuforest", device="cuda"),
             _gpuforest_nodes,
         ),
-        Library("sklearn", "cpu", ("sklearn",), partial(_threaded_forest, "sklearn.ensemble"), _sklearn_nodes),
+        Library("sklearn", "cpu", ("sklearn",), _sklearn_model, _sklearn_nodes),
         Library(
             "sklearnex",
             "cpu",
             ("sklearnex",),
-            partial(_threaded_forest, "sklearnex.ensemble"),
+            partial(_threaded_model, "sklearnex.ensemble"),
             _sklearn_nodes,
             _verify_onedal,
             note="scikit-learn-intelex uses its default of 256 bins.",
@@ -162,7 +197,7 @@ LIBRARIES = {
             "cuml",
             "cuda",
             ("cuml",),
-            partial(_forest, "cuml.ensemble"),
+            partial(_model, "cuml.ensemble"),
             _cuml_nodes,
             note="cuML uses its default of 128 bins.",
         ),

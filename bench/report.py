@@ -18,6 +18,7 @@ LEGEND = (
     "Times are medians. Fit and predict start from host arrays, and predict takes all the held-out rows at once. "
     "The score is held-out accuracy or R². Peak memory is resident host memory during the first full fit, beyond "
     "the input. The first call is a tiny fit and prediction beforehand, which includes any compiling. "
+    "A peer is left out of a case whose option it lacks. "
     "Generated cases, those named higgs among them, use a stand-in for HIGGS and not the real data."
 )
 
@@ -95,6 +96,7 @@ def _case_table(results: Sequence[Result]) -> str:
         [
             result.case,
             result.settings.task,
+            str(result.settings.option),
             f"{result.train_rows:,} x {result.settings.columns:,}",
             f"{result.test_rows:,}",
             str(result.settings.trees),
@@ -105,7 +107,18 @@ def _case_table(results: Sequence[Result]) -> str:
         ]
         for result in {result.case: result for result in results}.values()
     ]
-    header = ["case", "task", "training data", "held out", "trees", "depth", "features a split", "threads", "repeats"]
+    header = [
+        "case",
+        "task",
+        "model",
+        "training data",
+        "held out",
+        "trees",
+        "depth",
+        "features a split",
+        "threads",
+        "repeats",
+    ]
     return markdown_table(header, rows)
 
 

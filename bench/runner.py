@@ -10,22 +10,24 @@ from pathlib import Path
 
 from bench import worker
 from bench.cases import Case
-from bench.libraries import Settings
+from bench.libraries import LIBRARIES, Settings
 from bench.result import Result
 
 PACKAGE_PARENT = Path(__file__).resolve().parent.parent
 
 
 def run_case(case: Case, libraries: Sequence[str], threads: int, repeats: int, timeout: float) -> Iterator[Result]:
-    """Load the data once, then yield each library's result in turn."""
+    """Load the data once, then yield the result of each library that supports the case's option."""
     with tempfile.TemporaryDirectory(prefix="gpuforest-bench-") as name:
         folder = Path(name)
         split = case.load()
         worker.write_split(folder, split)
-        settings = Settings(split.task, split.X_train.shape[1], case.trees, case.max_depth, threads)
+        settings = Settings(split.task, split.X_train.shape[1], case.trees, case.max_depth, threads, case.option)
         train_rows, test_rows = len(split.y_train), len(split.y_test)
         del split  # leave the memory to the workers
         for library in libraries:
+            if not LIBRARIES[library].supports(case.option):
+                continue
             worker.write_result(folder, Result(case.name, library, settings, train_rows, test_rows, repeats))
             yield _run_worker(folder, timeout)
 

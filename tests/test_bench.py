@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench import accuracy, cases, datasets, memory, report, runner
+from bench import accuracy, cases, datasets, memory, report, runner, worker
 from bench.__main__ import main
 from bench.accuracy import Comparison
-from bench.libraries import Settings
+from bench.libraries import LIBRARIES, Settings
 from bench.result import Result
 
 
@@ -79,6 +79,38 @@ def test_names_select_among_files_or_add_to_them():
     assert [case.name for case in cases.select(["b", "rows-500"], files)] == ["b", "rows-500"]
     with pytest.raises(ValueError, match="No case is called c"):
         cases.select(["c"], files)
+
+
+def test_options_are_selected_as_a_group():
+    assert cases.select(["options", "oob-small"]) == list(cases.OPTION_CASES)
+    assert not {case.name for case in cases.select([])} & {"oob-small", "higgs-1m-oob", "higgs-1m-classes-100"}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # two trees leave some rows with no out-of-bag score
+@pytest.mark.parametrize(
+    ("case", "name"),
+    [
+        pytest.param(case, name, id=f"{case.name}-{name}")
+        for case in cases.OPTION_CASES
+        for name in ("gpuforest-cpu", "sklearn", "sklearnex")
+        if case.name.endswith("-small") and LIBRARIES[name].supports(case.option)
+    ],
+)
+def test_each_library_runs_the_options_that_it_is_listed_for(case, name):
+    pytest.importorskip(LIBRARIES[name].modules[0])
+    split = case.load()
+    settings = Settings(split.task, split.X_train.shape[1], 2, case.max_depth, 1, case.option)
+    assert LIBRARIES[name].build(settings).get_params().items() >= case.option.parameters.items()
+    (result,) = worker.measure(Result(case.name, name, settings, 0, 0, repeats=1), split)
+    assert result.nodes > 0 and np.isfinite(result.score)
+
+
+def test_a_peer_is_left_out_of_an_option_that_it_lacks(tmp_path):
+    raw = tmp_path / "raw.json"
+    options = "--cases sparse-small single-tree-small --libraries sklearnex sklearn --trees 2 --repeats 1 --threads 1"
+    assert main(["--json", str(raw), *options.split()]) == 0
+    found = [(row["library"], row["settings"]["trees"], row["error"]) for row in json.loads(raw.read_text())["results"]]
+    assert found == [("sklearn", 2, None), ("sklearn", 1, None)]
 
 
 def test_the_lead_is_over_the_fastest_outside_peer_that_finished():
