@@ -1,6 +1,7 @@
 """Random forests for GPUs and CPUs. One seed gives one forest, on every device."""
 
 from .forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from .id3 import ID3Classifier
 from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
@@ -8,6 +9,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.cpu import id3 as kernels
@@ -68,7 +68,8 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
         columns = read_columns(X)
         categories = find_categories(columns)
         table = encode(columns, categories)
-        classes, labels = read_labels(y, table.shape[0], HOST)
+        codes, outputs = read_labels(y, table.shape[0], HOST)
+        classes, labels = outputs[0], column_or_1d(codes, warn=np.ndim(np.asarray(y)) > 1)
         weights = read_weights(sample_weight, table.shape[0], HOST)
         rows = _sort_rows(table, categories, labels, np.ones(len(labels)) if weights is None else weights)
         nodes, counts = self._grow(rows, len(classes))

@@ -13,7 +13,7 @@ from ..compilation import cpu_kernel, inline
 from ..criteria import information
 from ..fixed_point import fixed_weight, root_scale
 from ..layout import MAX_LEVELS, Array, Levels
-from ..splits import middle
+from ..levels import middle
 
 # The branch that leads to a node is the code of a level, or one of these.
 BELOW, ABOVE, MISSING = 0, 1, MAX_LEVELS
