@@ -62,7 +62,7 @@ def markdown(machine: Machine, results: Sequence[Result]) -> str:
     notes = dict.fromkeys(filter(None, (LIBRARIES[result.library].note for result in results)))
     sections = [
         "## Machine",
-        _machine_list(machine),
+        machine_list(machine),
         "## Cases",
         _case_table(results),
         "## Results",
@@ -82,7 +82,7 @@ def as_json(machine: Machine, results: Sequence[Result]) -> str:
     return json.dumps({"machine": asdict(machine), "results": [asdict(result) for result in results]}, indent=1)
 
 
-def _machine_list(machine: Machine) -> str:
+def machine_list(machine: Machine) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
     return (
         f"- CPU: {machine.cpu}, {machine.cores} usable cores, {machine.memory_bytes / 2**30:.0f} GiB\n"

@@ -50,8 +50,8 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         if n_rows > MAX_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, and a forest takes at most {MAX_ROWS:,}. Fit on a sample.")
         earlier, max_features = self._earlier_fit(settings, table), feature_counts(settings, n_features)[1]
-        seconds = devices.fit_seconds(n_rows, n_features, int(settings.n_estimators), max_features)
-        choice = devices.choose(self.device, self.n_jobs, seconds, table.gpu, insist=True)
+        work = devices.fit_work(n_rows, n_features, int(settings.n_estimators), max_features)
+        choice = devices.choose(self.device, self.n_jobs, work, table.gpu, insist=True)
 
         def job(backend: Backend) -> tuple[Fit, list[Array]]:
             targets, weights = self._read_y(y, sample_weight, n_rows, settings, backend)
@@ -87,8 +87,8 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         check_values(self, "device", "n_jobs")
         table = read_table(X)
         check_columns(table, self)
-        seconds = devices.predict_seconds(table.shape[0], self.forest_.n_trees)
-        choice = devices.choose(self.device, self.n_jobs, seconds, table.gpu, insist=False)
+        work = devices.predict_work(*table.shape, self.forest_.n_trees)
+        choice = devices.choose(self.device, self.n_jobs, work, table.gpu, insist=False)
 
         def run(backend: Backend) -> list[Array]:
             results = job(table.on(backend), backend)

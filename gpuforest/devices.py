@@ -14,9 +14,7 @@ from gpuforest_kernels.cpu.backend import CpuBackend
 
 Result = TypeVar("Result")
 
-# A job's size is given as a rough estimate of its seconds on one CPU core. docs/devices.md has the measurements.
-WORTH_THREADS = 0.001  # below this, starting threads costs more than they save
-WORTH_GPU = 0.05  # seconds on all threads. Below this, the GPU's cost per level of the trees outweighs its speed
+WORTH_THREADS = 0.001  # seconds on one core. Below this, starting threads costs more than they save
 
 INSTALL_HINT = (
     "It needs an NVIDIA driver and gpuforest's CUDA extra: in a checkout, run pip install '.[cuda13]', or '.[cuda12]' "
@@ -34,12 +32,24 @@ class Choice(NamedTuple):
     reason: str
 
 
-def fit_seconds(n_rows: int, n_features: int, n_trees: int, max_features: int) -> float:
-    return n_rows * (n_features * 20e-9 + n_trees * (max_features + 5) * 25e-9)
+class Work(NamedTuple):
+    """Rough estimates of a job's seconds, fitted to the measurements in docs/benchmarks.md."""
+
+    one_core: float
+    n_parts: int  # that threads can share
+    gpu: float
+
+    def on_cpu(self, n_threads: int) -> float:
+        return self.one_core / min(n_threads, self.n_parts)
 
 
-def predict_seconds(n_rows: int, n_trees: int) -> float:
-    return n_rows * n_trees * 50e-9
+def fit_work(n_rows: int, n_features: int, n_trees: int, max_features: int) -> Work:
+    one_core = n_rows * (n_features * 20e-9 + n_trees * (max_features + 5) * 40e-9)
+    return Work(one_core, max(n_trees, 2), 0.025 + one_core / 200)
+
+
+def predict_work(n_rows: int, n_features: int, n_trees: int) -> Work:
+    return Work(n_rows * (n_features * 1e-9 + n_trees * 50e-9), n_rows, 0.01 + n_rows * n_features * 0.4e-9)
 
 
 def gpu_holding(array: Any) -> int | None:
@@ -121,12 +131,12 @@ def cpu_backend(n_jobs: int | None) -> Backend:
     return CpuBackend(count_threads(n_jobs))
 
 
-def choose(device: str, n_jobs: int | None, seconds: float, input_gpu: int | None, insist: bool) -> Choice:
+def choose(device: str, n_jobs: int | None, work: Work, input_gpu: int | None, insist: bool) -> Choice:
     """The back end for a job. Unless told to `insist`, it is the CPU if the GPU that was asked for is not there."""
-    cpu = cpu_backend(n_jobs if seconds > WORTH_THREADS else 1)
+    cpu = cpu_backend(n_jobs if work.one_core > WORTH_THREADS else 1)
     if device == "cpu":
         return Choice(cpu, "device='cpu' was asked for")
-    if device == "auto" and input_gpu is None and seconds / cpu.n_threads < WORTH_GPU:
+    if device == "auto" and input_gpu is None and work.on_cpu(cpu.n_threads) < work.gpu:
         return Choice(cpu, "the job is too small to gain from a GPU")
 
     number = int(device.removeprefix("cuda:")) if ":" in device else input_gpu

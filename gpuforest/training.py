@@ -1,6 +1,5 @@
 """One fit, from checked input to a forest: drop rows without weight, bin, grow, prune, and vote out of bag."""
 
-import hashlib
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -153,18 +152,21 @@ def _greatest_impurity(settings: Settings, data: Data) -> float:
 def _describe(data: Data, training: TrainingSet, sampling: Sampling, backend: Backend) -> dict[str, Any]:
     """The fingerprint of the data reads every level, target and weight, but only a sample of the binned rows."""
     some = slice(None, None, -(-len(data.values) // FINGERPRINT_ROWS))
-    numbers = [training.levels.values, data.values, *([] if data.weights is None else [data.weights])]
-    sums = [int(array.astype(np.float64).view(np.int64).sum()) for array in numbers]
-    digest = hashlib.sha256(repr((data.table.shape, sampling.n_draws, sums)).encode())
-    for array in training.bins[some], data.values[some].astype(np.float64):
-        digest.update(backend.download(array).tobytes())
+    arrays = training.levels.values, training.bins[some], data.values, data.weights
+    checksums = [_checksum(array, backend) for array in arrays if array is not None]
     return {
-        "fingerprint": digest.hexdigest(),
+        "fingerprint": (*data.table.shape, sampling.n_draws, *checksums),
         "n_rows": len(data.values),
         "kept": None if data.table.kept is None else backend.download(data.table.kept),
         "n_draws": sampling.n_draws,
         "odds": backend.download(sampling.odds),
     }
+
+
+def _checksum(array: Array, backend: Backend) -> int:
+    """Of the values and their order, in integers that wrap around alike on every device."""
+    bits = array.astype(np.float64).ravel().view(np.int64)
+    return int(((bits ^ (bits >> 32)) * backend.xp.arange(1, 2 * len(bits), 2)).sum())
 
 
 def _grow(settings: Settings, data: Data, plan: tuple, seeds: Array, progress: Progress, backend: Backend) -> Forest:

@@ -23,7 +23,7 @@ def test_the_demo_prints_the_device_the_time_and_the_accuracy(device, capsys):
 
 
 def test_the_package_runs_as_a_module_and_chooses_its_own_device(monkeypatch, capsys):
-    monkeypatch.setattr(gpuforest.devices, "WORTH_GPU", float("inf"))
+    monkeypatch.setattr(gpuforest.devices.Work, "on_cpu", lambda *_: 0)
     monkeypatch.setattr(sys, "argv", ["gpuforest", "demo"])
     with pytest.raises(SystemExit, match=r"^0$"):
         runpy.run_module("gpuforest", run_name="__main__")

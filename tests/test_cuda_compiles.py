@@ -22,7 +22,7 @@ def all_kernels():
         for function in vars(importlib.import_module(module.name)).values():
             if inspect.isfunction(function) and function.__module__ == module.name:
                 source = inspect.getsource(function)
-                if re.match(r"(@registers.*\n)?def [a-z]\w*\(\s*n_\w+: int", source) and "-> None" in source:
+                if re.match(r"def [a-z]\w*\(\s*n_\w+: int", source) and "-> None" in source:
                     yield function
 
 
@@ -44,6 +44,7 @@ def launches(cuda, monkeypatch):
         monkeypatch.setattr("gpuforest_kernels.cuda.growing.SORTED_STRIPES", 0)
         X, y = make_data(3, n_rows=8000)
         forest = make_forest(3, n_estimators=1, max_depth=9, device=cuda).fit(X, y)
+        make_forest(3, n_estimators=1, max_depth=2, device=cuda).fit(X[:99], np.stack([y, y], axis=1)[:99])
         votes(forest, X[:9]), votes(forest, X[:9].astype(np.float64))
     return LAUNCHES
 

@@ -110,7 +110,7 @@ def test_too_little_memory_is_named_and_leaks_nothing(xp, monkeypatch):
     with memory_limit(xp, 50_000):
         with pytest.raises(MemoryError, match=r"cuda:0 has too little free memory.*device='cpu'"):
             make_forest(2, device="cuda").fit(X, y)
-        monkeypatch.setattr(devices, "WORTH_GPU", 0)
+        monkeypatch.setattr(devices.Work, "on_cpu", lambda *_: 1e9)
         with pytest.warns(RuntimeWarning, match="Running on the CPU"):
             assert make_forest(2).fit(X, y).device_ == "cpu"
     assert used_bytes(xp) == before

@@ -13,7 +13,6 @@ from ..lanes import lane_at, lane_numbers, store_ranks
 from ..layout import Array, Rules, Samples, allows, many_classes
 from .frontier import Finished, Frontier, finish_leaf, half_start, part_stop, place_of
 from .gpu import WARP
-from .toolchain import registers
 from .warp import ballot, from_lane, my_lane, split_task, thread_task, warp_max, warp_min, warp_task
 
 # Loads that a thread issues before it waits for the first.
@@ -55,7 +54,6 @@ def _note_target_range(frontier: Frontier, number: int, samples: Samples, output
         cuda.atomic.max(frontier.nodes["greatest"], number, to_float64(greatest))
 
 
-@registers(48)
 def survey(
     n_tasks: int, frontier: Frontier, bins: Array, samples: Samples, outputs: Array, inherited: Array, varying: Array
 ) -> None:
@@ -147,7 +145,6 @@ def _gather_eight(bins: Array, feature: int, own_row: int) -> Number:
     return ranks
 
 
-@registers(56)
 def gather(
     n_chunks: int, rules: Rules, frontier: Frontier, order: Array, bins: Array, samples: Samples, drawn: Drawn
 ) -> None:

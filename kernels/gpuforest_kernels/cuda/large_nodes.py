@@ -23,7 +23,6 @@ from .histograms import (
     measure,
     view,
 )
-from .toolchain import registers
 from .warp import my_lane, split_task, warp_task
 
 # The planes of a stored histogram. The channels come last.
@@ -79,7 +78,6 @@ def _own_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[tuple, 
     return (stripe.node, node.key, slot, stripe.start, stop), node.histogram * drawn.n_slots + slot
 
 
-@registers(32)
 def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot widens the span of its node's ranks."""
     (_, _, slot, start, stop), entry = _own_stripe(n_tasks, frontier, drawn)
@@ -89,7 +87,6 @@ def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large
         cuda.atomic.max(large.spans, uint64(3 * entry + my_lane()), to_int32(value))
 
 
-@registers(48)
 def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, levels: Levels, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot adds its rows to its node's histogram."""
     task, entry = _own_stripe(n_tasks, frontier, drawn)

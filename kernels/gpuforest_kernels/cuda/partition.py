@@ -27,7 +27,6 @@ from .frontier import (
 )
 from .gpu import WARP
 from .scoring import choice_of
-from .toolchain import registers
 from .warp import (
     WARPS,
     ballot,
@@ -71,7 +70,6 @@ def _tally_of(chunk: Any) -> Tally:
     )
 
 
-@registers(40)
 def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) -> None:
     """A warp per chunk picks its node's best split, and tallies the chunk's rows under it."""
     if warp_task() >= n_chunks:
@@ -160,7 +158,6 @@ def _write_run(tile: Samples, first: int, n_rows: int, samples: Samples, to: int
     return uint32(to + n_rows)
 
 
-@registers(64)
 def partition(n_chunks: int, frontier: Frontier, drawn: Drawn, samples: Samples) -> None:
     """A warp per chunk copies its samples, in order, to their sides in the other half.
 

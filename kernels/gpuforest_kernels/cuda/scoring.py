@@ -27,7 +27,6 @@ from .histograms import (
     view,
 )
 from .large_nodes import CHANNELS, ROWS, WEIGHTS, Large, fetch, stored_span
-from .toolchain import registers
 from .warp import my_lane, split_task, warp_max, warp_task
 
 
@@ -96,7 +95,6 @@ def _gains(rules: Rules, cells: Array, feature: Feature, stored: tuple, side: in
     return gains
 
 
-@registers(80)
 def score_features(
     n_tasks: int, rules: Rules, frontier: Frontier, lookups: Lookups, drawn: Drawn, large: Large
 ) -> None:

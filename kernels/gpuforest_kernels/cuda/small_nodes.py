@@ -42,7 +42,7 @@ from .frontier import (
     place_of,
 )
 from .gpu import WARP
-from .toolchain import BLOCK_THREADS, registers
+from .toolchain import BLOCK_THREADS
 from .warp import (
     Segment,
     ballot,
@@ -145,7 +145,6 @@ def _move(sample: tuple, to_lane: int, room: Array) -> Any:
     return from_lane(sample[0], source), from_lane(sample[1], source), from_lane(sample[2], source)
 
 
-@registers(80)
 def grow_small(
     n_nodes: int, rules: Rules, frontier: Frontier, table: Table, samples: Samples, finished: Finished
 ) -> None:

@@ -7,7 +7,6 @@ kernels be cached like the CPU's, and allows fused multiply-adds to be switched 
 import functools
 import importlib.metadata
 import struct
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -20,23 +19,11 @@ from ..compilation import Function
 # Every kernel runs in blocks of this many threads, and gives each warp or each thread a task of its own.
 BLOCK_THREADS = 128
 
-_REGISTERS_PER_PROCESSOR = 2**16
-_RESIDENT_BLOCKS: dict[Function, int] = {}
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
 
 
 class Constant(int):
     """An argument whose value is compiled into the kernel, so that code for its other values takes no registers."""
-
-
-def registers(most: int) -> Callable[[Function], Function]:
-    """Cap a kernel's registers per thread. These kernels wait on memory, so more resident warps make them faster."""
-
-    def mark(kernel: Function) -> Function:
-        _RESIDENT_BLOCKS[kernel] = _REGISTERS_PER_PROCESSOR // (most * BLOCK_THREADS)
-        return kernel
-
-    return mark
 
 
 def flatten(argument: Any, words: list[int]) -> Any:
@@ -70,12 +57,11 @@ def compile_ptx(kernel: Function, signature: tuple[types.Type, ...], capability:
     from numba.core.compiler_lock import global_compiler_lock
     from numba.cuda.compiler import _compile_pyfunc_with_fixup
 
-    bounds = BLOCK_THREADS, min(_RESIDENT_BLOCKS.get(kernel, 1), 8 if capability < (8, 0) else 16)
     # To compile a helper, numba-cuda would open a context of its own on the first GPU, only to ask its capability.
     device = SimpleNamespace(compute_capability=capability)
     with global_compiler_lock, mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
         library, _ = _compile_pyfunc_with_fixup(
-            kernel, signature, device=False, abi="numba", cc=capability, launch_bounds=bounds
+            kernel, signature, device=False, abi="numba", cc=capability, launch_bounds=BLOCK_THREADS
         )
         library._nvvm_options = {**library._nvvm_options, "fma": False}
         return library.get_asm_str(capability).replace(library._entry_name, kernel.__name__)
