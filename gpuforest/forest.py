@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import NODE, Array, Trees, many_classes
+from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Trees, many_classes
 
 FORMAT = 1  # of the pickled state
-_FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged"
+_FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns"
+
+
+def takes_sets(columns: tuple[tuple[str, Array | None], ...]) -> Array:
+    """Per column, whether it is split on sets of levels. Empty if none is."""
+    flags = np.array([levels is not None and len(levels) <= SET_LEVELS for _, levels in columns], np.bool_)
+    return flags if flags.any() else flags[:0]
 
 
 @dataclass(eq=False, repr=False)
@@ -25,6 +31,10 @@ class Forest:
     n_outputs: int = 1
     tree_weights: Array | None = None  # if given, each tree casts its whole weight for one class
     merged: Array = field(default_factory=lambda: np.empty((0, 3)))  # see `binning.merged_in_float32`
+    # Per column, (kind, levels), or () if all are plain numbers. The kind is "number", "boolean", "date", "datetime",
+    # "time", "duration" or "category". Only a category has levels: its values, most frequent first. The trees see a
+    # level's place among them.
+    columns: tuple[tuple[str, Array | None], ...] = ()
     _copies: dict[str, Trees] = field(default_factory=dict, init=False)
 
     @property
@@ -48,6 +58,10 @@ class Forest:
     @property
     def n_votes(self) -> int:
         return (self.n_classes or self.n_outputs) if self.has_shares else 1
+
+    @property
+    def takes_sets(self) -> Array:
+        return takes_sets(self.columns)
 
     def tree_nodes(self, tree: int) -> Array:
         return self.trees.nodes[self.trees.node_starts[tree] : self.trees.node_starts[tree + 1]]

@@ -14,6 +14,8 @@ MAX_ROWS = 2**30 - 1
 MAX_LEVELS = 2**16 - 1
 # A node of at most this many rows (a warp's worth) tries every boundary between its rows, with no histogram.
 SMALL_ROWS = 32
+# A categorical column of at most this many levels is split on a set of them, held in one word.
+SET_LEVELS = 64
 # The cells of a larger node's histogram. Missing values are counted in one more.
 CELLS = 256
 
@@ -25,12 +27,14 @@ SQUARES, ENTROPY, POISSON, CHI2 = range(4)
 #
 #                               value             feature                        child
 #   split                       the threshold     the column                     the child that missing values follow
+#   split on a set of levels    64 bits: the set  the column                     the child that all others follow
 #   leaf, regression            the mean target   0                              -rows
 #   leaf, two classes           class 1's share   0                              -rows
 #   leaf, more classes, pure    1                 the class                      -rows
 #   leaf, more classes, mixed   how many shares   ~(index of its first share)    -rows
 #   leaf, several outputs       how many shares   ~(index of its first share)    -rows
 #
+# A column that *takes sets* holds the numbers of its levels. Those whose bits are set go to the sibling of `child`.
 # With several outputs, a leaf has a share for every *channel*: each output, or each class of each output in turn.
 NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("child", np.int32)], align=True)
 
