@@ -20,6 +20,7 @@ MIN_COLUMNS = 4
 RANKED_COLUMNS = 128
 # Bins of up to this many bytes are not worth asking the system about.
 ALWAYS_FITS = 2**26
+NO_SETS = np.empty(0, np.bool_)
 
 
 class Summary(NamedTuple):
@@ -98,16 +99,21 @@ def merged_in_float32(levels: Levels, backend: Backend) -> Array:
     return backend.download(backend.xp.stack([columns.astype(np.float64), values[at], values[at + 1]], axis=1))
 
 
-def bin_table(table: Table, targets: Array, max_bins: int, backend: Backend) -> TrainingSet:
+def bin_table(
+    table: Table, targets: Array, max_bins: int, backend: Backend, takes_sets: Array = NO_SETS
+) -> TrainingSet:
+    """Columns that take sets keep all their levels, whatever `max_bins` is."""
     _refuse_oversize(table, 1, backend)
     xp, summary = backend.xp, summarise_table(table, backend)
     values, counts = summary.levels, backend.download(summary.counts)
     if counts.max() > max_bins:
-        columns = [thin(column, max_bins) for column in np.split(backend.download(values), counts.cumsum()[:-1])]
+        limits = np.where(takes_sets if takes_sets.size else np.zeros(len(counts)), MAX_LEVELS, max_bins)
+        columns = list(map(thin, np.split(backend.download(values), counts.cumsum()[:-1]), limits))
         values, counts = backend.upload(np.concatenate(columns)), np.array([len(column) for column in columns])
 
     has_missing = bool(summary.has_missing.any())
-    dtype = np.uint8 if counts.max() + has_missing <= 256 else np.uint16
+    # A missing value's rank must be above all others, also those that are rewritten for sets.
+    dtype = np.uint8 if counts.max() + has_missing <= 256 and not (has_missing and takes_sets.size) else np.uint16
     _refuse_oversize(table, np.dtype(dtype).itemsize, backend)
     bins, missing = backend.empty_bins(*table.shape, dtype), int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS
     levels = Levels(xp.concatenate([values, xp.zeros(1)]), backend.upload(np.concatenate([[0], counts.cumsum()])))
@@ -118,4 +124,6 @@ def bin_table(table: Table, targets: Array, max_bins: int, backend: Backend) -> 
     column_slices = slices(table.shape[1], RANKED_COLUMNS)
     row_slices = slices(table.shape[0], backend.block_cells // column_slices[0].stop, backend.n_threads)
     list(backend.map(write_ranks, itertools.product(row_slices, column_slices)))
-    return TrainingSet(bins, missing, levels, targets, xp.empty((0, 0)), xp.empty(0, np.int8))
+    return TrainingSet(
+        bins, missing, levels, targets, xp.empty((0, 0)), xp.empty(0, np.int8), backend.upload(takes_sets)
+    )

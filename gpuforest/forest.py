@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Trees, many_classes
+from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Model, Trees, many_classes
 
 FORMAT = 1  # of the pickled state
 _FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns"
@@ -35,7 +35,7 @@ class Forest:
     # "time", "duration" or "category". Only a category has levels: its values, most frequent first. The trees see a
     # level's place among them.
     columns: tuple[tuple[str, Array | None], ...] = ()
-    _copies: dict[str, Trees] = field(default_factory=dict, init=False)
+    _copies: dict[str, Model] = field(default_factory=dict, init=False)
 
     @property
     def n_trees(self) -> int:
@@ -106,12 +106,14 @@ class Forest:
         np.copyto(nodes["feature"], winners, where=is_leaf & self.has_shares)
         return trees._replace(nodes=nodes)
 
-    def on(self, backend: Backend, keep: bool = True) -> Trees:
+    def on(self, backend: Backend, keep: bool = True) -> Model:
         """What a back end needs to walk the trees. A GPU's copy is kept between predictions, and never saved."""
-        trees = self._copies.get(backend.name) or Trees(*map(backend.upload, self._voting_trees()))
+        model = self._copies.get(backend.name)
+        if model is None:
+            model = Model(Trees(*map(backend.upload, self._voting_trees())), backend.upload(self.takes_sets))
         if keep:
-            self._copies[backend.name] = trees
-        return trees
+            self._copies[backend.name] = model
+        return model
 
     def __repr__(self) -> str:
         return f"<Forest of {self.n_trees:,} trees and {self.n_nodes:,} nodes>"

@@ -194,6 +194,7 @@ def resolve_rules(settings: Settings, shape: tuple[int, int], total_weight: floa
         n_channels=0,
         is_random=int(settings.splitter == "random"),
         is_monotonic=0,
+        has_sets=0,
         max_features=feature_counts(settings, shape[1])[1],
         max_depth=int(min(settings.max_depth or MAX_ROWS, (settings.max_leaf_nodes or MAX_ROWS) - 1, MAX_ROWS)),
         min_samples_split=max(rows(settings.min_samples_split), 2),

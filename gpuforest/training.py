@@ -134,7 +134,7 @@ def _prepare(settings: Settings, data: Data, given: Targets, backend: Backend) -
     return (
         training._replace(outputs=outputs, constraints=backend.upload(constraints)),
         sampling,
-        rules._replace(n_classes=n_classes, n_channels=outputs.shape[1], is_monotonic=int(len(constraints) > 0)),
+        rules._replace(n_classes=n_classes, n_channels=outputs.shape[1], is_monotonic=int(len(constraints) > 0), has_sets=int(training.takes_sets.size > 0)),
     )
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import Array, Sampling, Trees
+from gpuforest_kernels.layout import Array, Model, Sampling
 
 from .blocks import slices
 from .forest import Forest
@@ -30,22 +30,22 @@ def _finite_block(table: Table, rows: slice, backend: Backend) -> Array:
     return block
 
 
-def find_leaves(trees: Trees, chosen: range, table: Table, backend: Backend) -> Array:
+def find_leaves(model: Model, chosen: range, table: Table, backend: Backend) -> Array:
     """Rows x chosen trees: the node that each row ends at, counted within its tree."""
 
     def find(rows: slice) -> Array:
-        return backend.find_leaves(trees, chosen, _finite_block(table, rows, backend))
+        return backend.find_leaves(model, chosen, _finite_block(table, rows, backend))
 
     return backend.xp.concatenate(list(backend.map(find, _row_slices(table, backend))))
 
 
 def average_votes(forest: Forest, table: Table, backend: Backend, fitting: bool = False) -> Array:
     """Rows x 1: the mean target, or the share of the second of two classes. Else a column per class or channel."""
-    trees, votes = forest.on(backend, keep=not fitting), _empty_votes(forest, table.shape[0], backend)
+    model, votes = forest.on(backend, keep=not fitting), _empty_votes(forest, table.shape[0], backend)
 
     def vote(rows: slice) -> None:
         block = table.block(rows) if fitting else _finite_block(table, rows, backend)
-        backend.add_votes(trees, range(forest.n_trees), block, None, votes[rows])
+        backend.add_votes(model, range(forest.n_trees), block, None, votes[rows])
 
     list(backend.map(vote, _row_slices(table, backend)))
     votes /= forest.total_weight
@@ -54,11 +54,11 @@ def average_votes(forest: Forest, table: Table, backend: Backend, fitting: bool 
 
 def out_of_bag_votes(forest: Forest, table: Table, sampling: Sampling, seeds: Array, backend: Backend) -> Array:
     """As `average_votes` for the training rows, each over the trees that never drew it. NaN where there are none."""
-    n_rows, trees = table.shape[0], forest.on(backend, keep=False)
+    n_rows, model = table.shape[0], forest.on(backend, keep=False)
     votes, n_voters = _empty_votes(forest, n_rows, backend), backend.xp.zeros(n_rows)
 
     def vote(chosen: slice, counts: Array, rows: slice) -> None:
-        backend.add_votes(trees, range(forest.n_trees)[chosen], table.block(rows), counts[:, rows], votes[rows])
+        backend.add_votes(model, range(forest.n_trees)[chosen], table.block(rows), counts[:, rows], votes[rows])
         n_voters[rows] += (counts[:, rows] == 0).sum(axis=0)
 
     for chosen in slices(forest.n_trees, backend.block_cells // n_rows):
@@ -74,12 +74,12 @@ def weigh_out_of_bag(
 
     A row's own vote must not profit from being right about it. So there a tree has its accuracy on the other rows.
     """
-    n_rows, trees, winners = table.shape[0], forest.on(backend, keep=False), forest.winners()
+    n_rows, model, winners = table.shape[0], forest.on(backend, keep=False), forest.winners()
     accuracies, votes = np.empty(forest.n_trees), np.zeros((n_rows, max(forest.n_classes, 2)))
     for chosen in slices(forest.n_trees, backend.block_cells // n_rows):
         some = range(forest.n_trees)[chosen]
         counts = backend.download(backend.count_draws(sampling, n_rows, seeds[chosen]))
-        leaves = backend.download(find_leaves(trees, some, table, backend))
+        leaves = backend.download(find_leaves(model, some, table, backend))
         for index, tree in enumerate(some):
             rows = np.flatnonzero(counts[index] == 0)
             predicted = winners[forest.trees.node_starts[tree] + leaves[rows, index]]

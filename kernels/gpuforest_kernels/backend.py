@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
-from .layout import Array, Levels, Rules, Sampling, TrainingSet, Trees
+from .layout import Array, Levels, Model, Rules, Sampling, TrainingSet, Trees
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -58,10 +58,10 @@ class Backend(Protocol):
         `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words.
         """
 
-    def find_leaves(self, trees: Trees, chosen: range, block: Array) -> Array:
+    def find_leaves(self, model: Model, chosen: range, block: Array) -> Array:
         """Rows x chosen trees, int32: the node that each row ends at, counted within its tree."""
 
-    def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+    def add_votes(self, model: Model, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
         """Add the leaf that each row reaches in each chosen tree to its row of `votes`, in the order of the trees.
 
         `votes` has a column per class or channel where leaves have shares, and otherwise one. Given `counts`, for

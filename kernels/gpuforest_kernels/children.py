@@ -110,16 +110,15 @@ def missing_goes_left(choice: int, tally: Tally, n_rows: int) -> bool:
 
 
 @inline
-def write_split(node: Any, levels: Levels, feature: int, gap: tuple, missing_left: bool, number: int) -> None:
-    """Fill in a tree's split `number`, counted depth first. Its threshold is the middle of its gap.
-
-    If only missing values go right, `high` is NO_RANK and every number goes left.
-    """
-    low, high = gap
-    first = levels.starts[uint64(feature)]
+def threshold(levels: Levels, feature: int, gap: tuple) -> float:
+    """The middle of the gap. If only missing values go right, it has no upper end, and every number goes left."""
+    (low, high), first = gap, levels.starts[uint64(feature)]
     if high == NO_RANK:
-        node.value = math.inf
-    else:
-        node.value = middle(levels.values[uint64(first + low)], levels.values[uint64(first + high)])
-    node.feature = feature
-    node.child = 2 * number + 2 - missing_left
+        return math.inf
+    return middle(levels.values[uint64(first + low)], levels.values[uint64(first + high)])
+
+
+@inline
+def write_split(node: Any, feature: int, value: float, missing_left: bool, number: int) -> None:
+    """Fill in a tree's split `number`, counted depth first."""
+    node.value, node.feature, node.child = value, feature, 2 * number + 2 - missing_left

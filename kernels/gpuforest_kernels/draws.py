@@ -67,6 +67,12 @@ def random_cut(key: int, feature: int) -> tuple[float, bool]:
 
 
 @inline
+def random_place(key: int, feature: int, level: int) -> int:
+    """Random bits for a level of a categorical feature in a node."""
+    return _hash(_hash(key, 3 + feature), level)
+
+
+@inline
 def order_length(n_features: int) -> int:
     """The number of places in a node's order of features: a power of two, with some places left empty."""
     return 1 << max(bit_length(n_features - 1), 4)

@@ -103,6 +103,17 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def is_raised(typing: Any, flag: Any) -> Any:
+    """Whether another thread has set the one byte of `flag`. A plain load could be hoisted out of its loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(flag)(context, builder, values[0]).data
+        return builder.trunc(builder.load_atomic(data, "monotonic", 1), ir.IntType(1))
+
+    return types.boolean(flag), emit
+
+
+@intrinsic
 def lane_numbers(typing: Any) -> Any:
     return INTEGERS(), lambda context, *_: ir.Constant(context.get_value_type(INTEGERS), list(range(LANES)))
 

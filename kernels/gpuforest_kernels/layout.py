@@ -67,6 +67,7 @@ class TrainingSet(NamedTuple):
     targets: Array  # float32 or float64: the target, or the class's number. Zeros with several outputs
     outputs: Array  # float64, rows x channels, with several outputs: their targets, or their classes one-hot
     constraints: Array  # int8 per feature, for monotonic rules: 1 if the value must rise with it, -1 if it must fall
+    takes_sets: Array  # bool per feature, if any does
 
 
 class Sampling(NamedTuple):
@@ -87,6 +88,7 @@ class Rules(NamedTuple):
     n_channels: int  # 0 with one output
     is_random: int  # whether a feature has one candidate split, drawn at random
     is_monotonic: int
+    has_sets: int
     max_features: int
     max_depth: int
     min_samples_split: int
@@ -101,6 +103,13 @@ class Samples(NamedTuple):
     rows: Array  # uint32
     weights: Array  # float32 or float64
     targets: Array  # float32 or float64
+
+
+class Model(NamedTuple):
+    """What a walk needs."""
+
+    trees: Trees
+    takes_sets: Array  # bool per column, if any does
 
 
 class Results(NamedTuple):

@@ -63,18 +63,23 @@ def trend_of(rules: Rules, constraints: Array, feature: int) -> int:
 
 
 @inline
-def random_choice(levels: Levels, key: int, feature: int, span: Span) -> int:
-    """Cut at a value drawn uniformly from the feature's range in the node. If that is one value, part it from NaN."""
+def random_choice(levels: Levels, key: int, feature: int, span: Span, by_rank: bool) -> int:
+    """Cut at a value drawn uniformly from the feature's range in the node. If that is one value, part it from NaN.
+
+    Ranks that were rewritten for a set stand for no values, so there the cut is drawn `by_rank`.
+    """
     fraction, missing_left = random_cut(key, feature)
+    side = MISSING_LEFT * (missing_left and span.has_missing and span.least < span.greatest)
+    if by_rank:
+        return to_int32(span.least + int64(fraction * (span.greatest - span.least)) + side)
     first = levels.starts[uint64(feature)]
     low, high = levels.values[uint64(first + span.least)], levels.values[uint64(first + span.greatest)]
     value, boundary, remaining = low * (1 - fraction) + high * fraction, int64(span.least), span.greatest - span.least
-    is_left = missing_left and span.has_missing and remaining > 0
     while remaining > 1:
         half = remaining >> 1
         boundary += where(levels.values[uint64(first + boundary + half)] <= value, half, 0)
         remaining -= half
-    return to_int32(boundary + MISSING_LEFT * is_left)
+    return to_int32(boundary + side)
 
 
 @inline

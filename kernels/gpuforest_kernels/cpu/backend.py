@@ -18,6 +18,7 @@ from ..backend import Result, Task
 from ..layout import (
     Array,
     Levels,
+    Model,
     Results,
     Rules,
     Sampling,
@@ -33,6 +34,8 @@ from . import binning, growing, sampling, walking, workspace
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
 ROWS_PER_TASK = 50_000
+# A tree over more values than this takes long enough that Ctrl-C should not wait for it.
+LONG_TREE_CELLS = 10**6
 # A tree is worth compacting for a block of rows if it has at most this many nodes for each of them.
 NODES_PER_ROW = 8
 # Values transposed at a time: they stay in the cache between being read and being written.
@@ -58,12 +61,16 @@ class CpuBackend:
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         tasks = list(tasks)
         if min(self.n_threads, len(tasks)) <= 1:
-            yield from map(function, tasks)
-            return
+            return map(function, tasks)
+        return self._on_threads(function, tasks, np.zeros(1, np.uint8))
+
+    def _on_threads(self, function: Callable[[Task], Result], tasks: Iterable[Task], halt: Array) -> Iterator[Result]:
+        """Compiled code ignores Ctrl-C. The calling thread is free to notice it, and then sets `halt`."""
         pool = ThreadPoolExecutor(self.n_threads)
         try:
             yield from pool.map(function, tasks)
         finally:
+            halt[0] = 1
             pool.shutdown(cancel_futures=True)
 
     def upload(self, array: Array) -> Array:
@@ -106,12 +113,12 @@ class CpuBackend:
         training = training._replace(bins=np.empty(0), targets=training.targets.astype(np.float64, copy=False))
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         per_task = max(1, min(ROWS_PER_TASK // table.n_rows, -(-len(seeds) // self.n_threads)))
-        own = threading.local()
+        own, halt = threading.local(), np.zeros(1, np.uint8)
 
         def grow_some(first: int) -> Trees:
             if not hasattr(own, "space"):
                 room = per_task * max_samples
-                own.space = workspace.allocate(table, rules, max_samples)
+                own.space = workspace.allocate(table, rules, max_samples, halt)
                 own.trees = empty_trees(
                     np, rules.n_classes, per_task, room, room * (rules.n_channels or many_classes(rules.n_classes))
                 )
@@ -124,22 +131,26 @@ class CpuBackend:
             used = [array[:length] for array, length in zip(trees, lengths, strict=True)]
             return Trees(*[self.download(array, np.empty_like(array)) for array in used])
 
-        return self.map(grow_some, range(0, len(seeds), per_task))
+        firsts = range(0, len(seeds), per_task)
+        if table.n_rows * rules.max_features > LONG_TREE_CELLS:
+            return self._on_threads(grow_some, firsts, halt)
+        return self.map(grow_some, firsts)
 
-    def find_leaves(self, trees: Trees, chosen: range, block: Array) -> Array:
+    def find_leaves(self, model: Model, chosen: range, block: Array) -> Array:
         leaves = np.empty((len(chosen), len(block)), np.int32)
-        self._walk(trees, chosen, block, Results(np.empty((0, 0), np.int32), np.empty((0, 0)), leaves))
+        self._walk(model, chosen, block, Results(np.empty((0, 0), np.int32), np.empty((0, 0)), leaves))
         return leaves.T
 
-    def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+    def add_votes(self, model: Model, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
         empty = np.empty((0, 0), np.int32)
         counts = empty if counts is None else np.ascontiguousarray(counts)
-        self._walk(trees, chosen, block, Results(counts, votes, empty))
+        self._walk(model, chosen, block, Results(counts, votes, empty))
 
-    def _walk(self, trees: Trees, chosen: range, block: Array, results: Results) -> None:
+    def _walk(self, model: Model, chosen: range, block: Array, results: Results) -> None:
+        trees, takes_sets = model
         starts = trees.node_starts[chosen.start : chosen.stop + 1]
         most_nodes, copy_start = 0, 0
-        if len(block) * len(chosen) * NODES_PER_ROW > starts[-1] - starts[0]:
+        if len(block) * len(chosen) * NODES_PER_ROW > starts[-1] - starts[0] and not takes_sets.size:
             most_nodes = int(np.diff(starts).max())
             if (is_missing := np.isnan(block)).any():
                 block, copy_start = np.concatenate([block, np.where(is_missing, np.inf, block)], axis=1), block.shape[1]
@@ -149,7 +160,7 @@ class CpuBackend:
         walking.walk(
             Trees(*map(_read_only, trees)),
             (chosen.start, chosen.stop),
-            walking.Rows(_read_only(block.ravel()), block.shape[1], copy_start, column_bits),
+            walking.Rows(_read_only(block.ravel()), block.shape[1], copy_start, column_bits, _read_only(takes_sets)),
             results,
             walking.Group(*np.empty((len(walking.Group._fields), walking.WALKERS), np.uint32)),
             np.empty(most_nodes, walking.COMPACT[block.dtype]),

@@ -4,17 +4,21 @@ from typing import Any
 
 from numba import uint64
 
-from ..children import Tally, child_bounds, child_scale, gap_of, missing_goes_left, write_split
+from ..arithmetic import reinterpret
+from ..children import Tally, child_bounds, child_scale, gap_of, missing_goes_left, threshold, write_split
 from ..compilation import cpu_kernel, inline
 from ..draws import child_key, root_key
 from ..fixed_point import root_scale
+from ..lanes import is_raised
 from ..layout import Array, Rules, Sampling, TrainingSet, Trees, first_leaf
 from ..leaves import Address, Leaf, leaf_writer
+from ..sets import takes_sets
 from ..splits import UNBOUNDED, trend_of
 from .features import admit, forget_constants, kept_start
 from .partition import partition, tally_split
 from .sampling import list_samples
 from .searching import Split, find_split
+from .sets import read_set
 from .values import Source, unpack
 from .workspace import Node, Table, Workspace
 
@@ -53,7 +57,7 @@ def grow_trees(
         first_node, first_share = trees.node_starts[tree], trees.share_starts[tree]
         leaf, share = first_leaf(trees.node_starts, tree), first_share
         n_pending, n_splits, n_constant = 1, 0, 0
-        while n_pending:
+        while n_pending and not is_raised(space.halt):
             n_pending -= 1
             node = _pop(space.stack, n_pending)
             forget_constants(space.features, n_constant, node.n_constant)
@@ -68,10 +72,13 @@ def grow_trees(
 
             ranks, first = space.features.ranks, kept_start(space.features, n_rows)
             tally = tally_split(rules, ranks, first, n_rows, space.sums.pairs, (table.missing, split.choice))
-            gap, missing_left = gap_of(rules, split.choice, tally), missing_goes_left(split.choice, tally, n_rows)
-            written = trees.nodes[uint64(first_node + node.number)]
-            write_split(written, training.levels, split.feature, gap, missing_left, n_splits)
-            partition(space.bag, space.spare, node.start, node.stop, ranks, first, (table.missing, split.choice))
+            test, missing_left = (table.missing, split.choice), missing_goes_left(split.choice, tally, n_rows)
+            if takes_sets(rules, training.takes_sets, split.feature):
+                value = reinterpret(read_set(ranks, first, n_rows, test, missing_left))
+            else:
+                value = threshold(training.levels, split.feature, gap_of(rules, split.choice, tally))
+            write_split(trees.nodes[uint64(first_node + node.number)], split.feature, value, missing_left, n_splits)
+            partition(space.bag, space.spare, node.start, node.stop, ranks, first, test)
 
             trend = trend_of(rules, training.constraints, split.feature)
             _push(space.stack, n_pending, _child(node, split, tally, trend, n_splits, True))

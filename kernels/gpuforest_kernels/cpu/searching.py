@@ -10,9 +10,11 @@ from ..criteria import NO_GAIN
 from ..fixed_point import Frame, frame_of
 from ..lanes import lane_max, lane_min, lane_numbers
 from ..layout import SMALL_ROWS, Rules, TrainingSet, many_classes
+from ..sets import takes_sets
 from ..splits import CHOICE_BITS, features_wanted, limits_of, may_split, random_choice, trend_of
 from .features import extend_queue, gather, note_constant, rank_span, stretch_start
 from .histograms import assign_channels, score_by_histogram
+from .sets import reorder
 from .small_nodes import inspect, score_exactly
 from .values import Source, fix_point, target_range
 from .workspace import Column, Node, Table, Workspace
@@ -56,6 +58,9 @@ def find_split(
         best = spread(NO_GAIN, lane_numbers()), lane_numbers()
         for slot in range(n_slots):
             feature, first = features.queue[uint64(head + slot)], stretch_start(features, slot, n_rows)
+            is_set = takes_sets(rules, training.takes_sets, feature)
+            if is_set:
+                reorder(rules, sums, features.ranks, (first, n_rows, table.missing), node.key, feature)
             if n_rows <= SMALL_ROWS and not rules.is_random:
                 span = inspect(features.ranks, first, n_rows, table.missing)
             else:
@@ -65,7 +70,7 @@ def find_split(
                 continue
 
             n_wanted -= 1
-            drawn = random_choice(training.levels, node.key, feature, span) if rules.is_random else to_int32(-1)
+            drawn = random_choice(training.levels, node.key, feature, span, is_set) if rules.is_random else to_int32(-1)
             column = Column(features.ranks, first, n_rows, table.missing, span, drawn, slot << CHOICE_BITS)
             trend = trend_of(rules, training.constraints, feature)
             limits = limits_of(rules, weight, node.scale, trend, (node.lower, node.upper), frame)

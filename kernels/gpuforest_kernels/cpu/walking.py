@@ -14,6 +14,7 @@ from ..compilation import Function, cpu_kernel, inline
 from ..lanes import chosen_first, count_lanes, lane_bits, lane_numbers, load, permute, prefetch, store
 from ..layout import Array, Results, Trees, left_child
 from ..leaves import add_shares, next_node
+from ..sets import next_node_by_set
 
 WALKERS = 128  # rows in a group: their values stay in the first-level cache
 STRIDE = 4  # levels that a group descends before the rows that have arrived drop out
@@ -36,6 +37,7 @@ class Rows(NamedTuple):
     width: int
     copy_start: int  # within a row; 0 if there is no copy
     column_bits: int
+    takes_sets: Array  # if any column does, there is no compact form
 
 
 class Group(NamedTuple):
@@ -64,27 +66,31 @@ def _compact(nodes: Array, rows: Rows, compact: Array) -> None:
 
 
 @inline
-def _compact_step(compact: Array, number: int, values: Array, start: int, column_bits: int) -> int:
-    node, bits = compact[number], uint64(column_bits & 63)
+def _compact_step(compact: Array, number: int, values: Array, start: int, rows: Rows) -> int:
+    node, bits = compact[number], uint64(rows.column_bits & 63)
     column = node.link & ((uint64(1) << bits) - uint64(1))
     return (node.link >> bits) + uint64(values[start + column] > node.threshold)
 
 
 @inline
-def _plain_step(nodes: Array, number: int, values: Array, start: int, column_bits: int) -> int:
+def _plain_step(nodes: Array, number: int, values: Array, start: int, rows: Rows) -> int:
     node = nodes[number]
-    value = values[uint64(start + uint32(where(node.child > 0, node.feature, 0)))]
-    return where(node.child > 0, next_node(value, node.value, node.child), number)
+    column = uint32(where(node.child > 0, node.feature, 0))
+    value = values[uint64(start + column)]
+    child = next_node(value, node.value, node.child)
+    if rows.takes_sets.size:
+        child = where(rows.takes_sets[column], next_node_by_set(value, node.value, node.child), child)
+    return where(node.child > 0, child, number)
 
 
 def _descent(step: Function) -> Function:
     @inline
-    def descend(nodes: Array, values: Array, column_bits: int, group: Group, n_walkers: int) -> None:
+    def descend(nodes: Array, values: Array, rows: Rows, group: Group, n_walkers: int) -> None:
         while n_walkers:
             for _ in range(STRIDE // 2):
                 for source, target in (group.nodes, group.before), (group.before, group.nodes):
                     for index in range(n_walkers):
-                        target[index] = step(nodes, source[index], values, group.starts[index], column_bits)
+                        target[index] = step(nodes, source[index], values, group.starts[index], rows)
                         prefetch(nodes, target[index])
             for index in range(n_walkers):
                 group.leaves[group.walkers[index]] = group.nodes[index]
@@ -123,9 +129,9 @@ def walk(trees: Trees, chosen: tuple, rows: Rows, results: Results, group: Group
                 group.voters[at], group.walkers[at], group.starts[at], group.nodes[at] = row, row, row * rows.width, 0
                 n_voters += counts.size == 0 or counts[tree - chosen[0], first + row] == 0
             if compact.size:
-                _descend_compact(compact, rows.values[first * rows.width :], rows.column_bits, group, n_voters)
+                _descend_compact(compact, rows.values[first * rows.width :], rows, group, n_voters)
             else:
-                _descend_plain(nodes, rows.values[first * rows.width :], 0, group, n_voters)
+                _descend_plain(nodes, rows.values[first * rows.width :], rows, group, n_voters)
 
             for index in range(n_voters):
                 row, leaf = first + group.voters[index], nodes[group.leaves[group.voters[index]]]

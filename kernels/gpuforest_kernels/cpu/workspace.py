@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import LANES
-from ..layout import CELLS, Array, Rules, Samples, TrainingSet, count_stretches, many_classes
+from ..layout import CELLS, SET_LEVELS, Array, Rules, Samples, TrainingSet, count_stretches, many_classes
 from ..splits import Span
 
 # A histogram holds pairs of int32 sums, so that one 64-bit addition serves a weight and its amount. A *plane* is a
@@ -91,6 +91,7 @@ class Sums(NamedTuple):
     lefts: Array  # per channel and cell: the sum up to that cell. Channel 0 is the weight
     missing: Array  # per channel: the sum over missing values
     totals: Array  # per channel: the sum over the node
+    levels: tuple[Array, ...]  # for a categorical feature: two sums per level, zero between uses, and two lists
 
 
 class Workspace(NamedTuple):
@@ -101,6 +102,7 @@ class Workspace(NamedTuple):
     stack: Array
     features: Features
     sums: Sums
+    halt: Array  # one byte, which is set if the trees are no longer wanted
 
 
 def table_of(training: TrainingSet) -> Table:
@@ -108,7 +110,7 @@ def table_of(training: TrainingSet) -> Table:
     return Table(bins.base, bins.strides[0], bins.itemsize, len(bins), bins.shape[1], training.missing)
 
 
-def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
+def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Workspace:
     padded = max_samples + 2 * LOOKAHEAD
     n_slots = min(rules.max_features, MAX_SLOTS)
     class_rows = padded if many_classes(rules.n_classes) else 0
@@ -141,5 +143,7 @@ def allocate(table: Table, rules: Rules, max_samples: int) -> Workspace:
             np.empty(2 * n_planes * CELLS, np.int32),
             np.empty(2 * n_planes, np.int32),
             np.empty(2 * n_planes, np.int32),
+            tuple(np.zeros((4, SET_LEVELS + 1), np.int64)),
         ),
+        halt,
     )

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from numba import int64, uint64
 
-from ..children import write_split
+from ..arithmetic import reinterpret
+from ..children import threshold, write_split
 from ..compilation import inline
 from ..layout import Array, Levels, Rules, Samples, Trees, first_leaf, has_shares
 from ..leaves import Address, Leaf, count_shares, leaf_writer
@@ -85,7 +86,9 @@ def write_splits(n_leaves: int, leaves: Leaves, finished: Finished, levels: Leve
         split = finished.splits[leaves.starts[leaf]]
         node = trees.nodes[_node_index(trees, tree, leaves, split.start, split)]
         number = _split_number(trees, tree, leaves, split.start, split.left_turns)
-        write_split(node, levels, split.feature, (split.low, split.high), split.missing_left != 0, number)
+        members = finished.sets[leaves.starts[leaf]] if finished.sets.size else 0
+        value = reinterpret(members) if members else threshold(levels, split.feature, (split.low, split.high))
+        write_split(node, split.feature, value, split.missing_left != 0, number)
 
 
 def write_leaves(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import Result, Task
-from ..layout import SMALL_ROWS, Array, Levels, Results, Rules, Sampling, TrainingSet, Trees, sampling_of
+from ..layout import SMALL_ROWS, Array, Levels, Model, Results, Rules, Sampling, TrainingSet, Trees, sampling_of
 from ..levels import GRADES
 from . import binning, growing, walking
 from .frontier import Sizes
@@ -108,17 +108,17 @@ class CudaBackend:
             del batch
             first = some.stop
 
-    def find_leaves(self, trees: Trees, chosen: range, block: Array) -> Array:
+    def find_leaves(self, model: Model, chosen: range, block: Array) -> Array:
         xp = self.xp
         results = Results(xp.empty((0, 0), np.int32), xp.empty((0, 0)), xp.empty((len(chosen), len(block)), np.int32))
-        self._walk(trees, chosen, block, results)
+        self._walk(model, chosen, block, results)
         return results.leaves.T
 
-    def add_votes(self, trees: Trees, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+    def add_votes(self, model: Model, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
         empty = self.xp.empty((0, 0), np.int32)
-        self._walk(trees, chosen, block, Results(empty if counts is None else counts, votes, empty))
+        self._walk(model, chosen, block, Results(empty if counts is None else counts, votes, empty))
 
-    def _walk(self, trees: Trees, chosen: range, block: Array, results: Results) -> None:
+    def _walk(self, model: Model, chosen: range, block: Array, results: Results) -> None:
         is_narrow = block.dtype == np.float32 and block.shape[1] * block.itemsize <= walking.NARROW_BYTES
         kernel = walking.walk_narrow if is_narrow else walking.walk
-        self.gpu.per_thread(kernel, len(block), trees, (chosen.start, chosen.stop), block, results)
+        self.gpu.per_thread(kernel, len(block), model, (chosen.start, chosen.stop), block, results)

@@ -91,6 +91,7 @@ class Finished(NamedTuple):
     halves: Array  # uint8: 0 where no leaf starts, and otherwise 1 + the half of the samples that its rows lie in
     leaves: Array  # LEAF, at its start
     splits: Array  # SPLIT, at its middle
+    sets: Array  # int64, likewise, starting as zeros. Empty unless some feature takes sets
 
 
 class Place(NamedTuple):
@@ -118,6 +119,7 @@ class Lookups(NamedTuple):
     levels: Levels
     outputs: Array
     constraints: Array
+    takes_sets: Array
 
 
 @inline

@@ -1,6 +1,7 @@
 """The host's side of growing a batch of trees: a few launches per level, and one wait to learn the next one's size."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ..layout import (
     has_shares,
     many_classes,
 )
-from . import assembling, features, partition, small_nodes
+from . import assembling, features, partition, sets, small_nodes
 from . import sampling as sampling_kernels
 from .frontier import CHUNK, LEAF, OPEN, SPLIT, STRIPE, Finished, Frontier, Lookups, Sizes, open_roots
 from .gpu import WARP, Gpu
@@ -29,6 +30,16 @@ from .toolchain import Constant
 # Sorting a level's chunks pays where the table outgrows the cache, and many rows are in large nodes.
 SORTED_TABLE_BYTES = 2**24
 SORTED_STRIPES = 1000
+
+
+class Counts(NamedTuple):
+    """Of a frontier, in the order of its counters' halves."""
+
+    nodes: int
+    chunks: int
+    large: int
+    stripes: int
+    small: int
 
 
 def expected_samples(sampling: Sampling, n_rows: int) -> int:
@@ -44,7 +55,7 @@ def tree_bytes(training: TrainingSet, sampling: Sampling, rules: Rules) -> int:
     """
     n_rows, n_features = training.bins.shape
     per_node = 8 * (OPEN.itemsize + CHUNK.itemsize) + n_features // 2 + 24 * rules.max_features
-    level = 8 + 3 * rules.max_features + per_node // SMALL_ROWS
+    level = 8 + (3 + 16 * rules.has_sets) * rules.max_features + per_node // SMALL_ROWS
     return 4 * n_rows + expected_samples(sampling, n_rows) * (40 + 33 + max(level, 76) + 12 * rules.n_channels)
 
 
@@ -60,11 +71,12 @@ def grow_batch(
     seeds = gpu.upload(seeds)
     samples, tree_starts = _list_samples(gpu, training, sampling, seeds)
     n_samples, xp = len(samples.rows) // 2, gpu.xp
-    finished = Finished(xp.zeros(n_samples + 1, np.uint8), xp.empty(n_samples, LEAF), xp.empty(n_samples, SPLIT))
+    records = xp.empty(n_samples, LEAF), xp.empty(n_samples, SPLIT), xp.zeros(n_samples * rules.has_sets, np.int64)
+    finished = Finished(xp.zeros(n_samples + 1, np.uint8), *records)
 
     roots = _empty_frontier(gpu, 0, sizes, len(seeds), n_samples)
     gpu.per_warp(open_roots, len(seeds), rules, roots, finished, tree_starts, seeds, sampling.total_weight)
-    _grow_levels(gpu, training, rules, roots, gpu.upload(masks.ravel()), samples, finished)
+    _grow_levels(_Batch(gpu, training, rules, samples, finished), roots, gpu.upload(masks.ravel()))
     return _assemble(gpu, training, rules, samples, finished, tree_starts)
 
 
@@ -105,79 +117,102 @@ def _specialised(rules: Rules) -> Rules:
         n_channels=rules.n_channels or Constant(0),
         is_random=Constant(rules.is_random),
         is_monotonic=Constant(rules.is_monotonic),
+        has_sets=Constant(rules.has_sets),
         min_samples_leaf=Constant(1) if rules.min_samples_leaf == 1 else rules.min_samples_leaf,
     )
 
 
-def _gathering_order(
-    gpu: Gpu, frontier: Frontier, n_chunks: int, n_stripes: int, bins: Array, samples: Samples
-) -> Array:
+def _gathering_order(gpu: Gpu, frontier: Frontier, counts: Counts, bins: Array, samples: Samples) -> Array:
     """The chunks sorted by where in the table their rows lie, so that warps which run together share it in the cache.
 
     A node keeps its rows in order, so a chunk of a large node lies in a narrow band. Empty where that gains nothing.
     """
-    if bins.nbytes < SORTED_TABLE_BYTES or n_stripes < SORTED_STRIPES:
+    if bins.nbytes < SORTED_TABLE_BYTES or counts.stripes < SORTED_STRIPES:
         return gpu.xp.empty(0, np.int64)
-    rows = gpu.xp.empty(n_chunks, np.uint32)
-    gpu.per_thread(features.note_rows, n_chunks, frontier, samples, rows)
+    rows = gpu.xp.empty(counts.chunks, np.uint32)
+    gpu.per_thread(features.note_rows, counts.chunks, frontier, samples, rows)
     return rows.argsort()
 
 
-def _grow_levels(
-    gpu: Gpu,
-    training: TrainingSet,
-    rules: Rules,
-    frontier: Frontier,
-    masks: Array,
-    samples: Samples,
-    finished: Finished,
-) -> None:
-    xp, bins, n_slots, n_samples = gpu.xp, training.bins, rules.max_features, len(finished.leaves)
-    stretch = -(-n_samples // WARP) * WARP
-    ranks, words = xp.empty(n_slots * stretch, np.uint16), xp.empty(count_stretches(rules) * stretch, np.int64)
-    lookups, pairs = (
-        Lookups(training.missing, training.levels, training.outputs, training.constraints),
-        words.view(np.int32),
-    )
-    n_words, n_planes, scoring_rules = -(-bins.shape[1] // 32), count_planes(rules), _specialised(rules)
-    inherited = masks
-    while True:
-        n_nodes, n_chunks, n_large, n_stripes, n_small, _ = gpu.download(frontier.counts).view(np.uint32).tolist()
-        table = small_nodes.Table(bins, lookups, inherited, pairs, stretch)
-        gpu.per_warp(small_nodes.grow_small, n_small, scoring_rules, frontier, table, samples, finished)
-        if n_nodes == 0:
-            return
+class _Batch:
+    """The arrays that last through the levels of one batch, and the stages that each level goes through."""
 
-        frontier, n_entries = frontier._replace(nodes=frontier.nodes[:n_nodes]), n_nodes * n_slots
-        varying = xp.zeros(n_nodes * n_words, np.uint32)
-        drawn = features.Drawn(
-            training.missing,
-            n_slots,
-            xp.empty(n_entries, np.uint32),
-            ranks,
-            words,
-            pairs,
-            stretch,
-            xp.empty(n_entries, np.int64),
+    def __init__(self, gpu: Gpu, training: TrainingSet, rules: Rules, samples: Samples, finished: Finished) -> None:
+        self.gpu, self.xp, self.bins, self.samples, self.finished = gpu, gpu.xp, training.bins, samples, finished
+        self.rules, self.scoring_rules = rules, _specialised(rules)
+        self.lookups = Lookups(*(getattr(training, name) for name in Lookups._fields))
+        self.stretch = -(-len(finished.leaves) // WARP) * WARP
+        self.ranks = self.xp.empty(rules.max_features * self.stretch, np.uint16)
+        self.words = self.xp.empty(count_stretches(rules) * self.stretch, np.int64)
+        self.pairs = self.words.view(np.int32)
+
+    def grow_small(self, frontier: Frontier, counts: Counts, inherited: Array) -> None:
+        table = small_nodes.Table(self.bins, self.lookups, inherited, self.pairs, self.stretch)
+        arguments = self.scoring_rules, frontier, table, self.samples, self.finished
+        self.gpu.per_warp(small_nodes.grow_small, counts.small, *arguments)
+
+    def survey(self, frontier: Frontier, counts: Counts, inherited: Array) -> Array:
+        """A bit for each feature that varies in each node."""
+        n_words = -(-self.bins.shape[1] // 32)
+        varying = self.xp.zeros(counts.nodes * n_words, np.uint32)
+        arguments = frontier, self.bins, self.samples, self.lookups.outputs, inherited, varying
+        self.gpu.per_warp(features.survey, counts.chunks * n_words, *arguments)
+        return varying
+
+    def gather(self, frontier: Frontier, counts: Counts, varying: Array) -> features.Drawn:
+        gpu, rules, samples, n_slots = self.gpu, self.rules, self.samples, self.rules.max_features
+        slots, candidates = (self.xp.empty(counts.nodes * n_slots, dtype) for dtype in (np.uint32, np.int64))
+        scratch = self.ranks, self.words, self.pairs, self.stretch
+        drawn = features.Drawn(self.lookups.missing, n_slots, slots, *scratch, candidates)
+        gpu.per_thread(
+            features.draw_features, counts.nodes, frontier, self.finished, varying, self.bins.shape[1], drawn
         )
-        gpu.per_warp(features.survey, n_chunks * n_words, frontier, bins, samples, training.outputs, inherited, varying)
-        gpu.per_thread(features.draw_features, n_nodes, frontier, finished, varying, bins.shape[1], drawn)
-        order = _gathering_order(gpu, frontier, n_chunks, n_stripes, bins, samples)
-        gpu.per_warp(features.gather, n_chunks, rules, frontier, order, bins, samples, drawn)
+        order = _gathering_order(gpu, frontier, counts, self.bins, samples)
+        gpu.per_warp(features.gather, counts.chunks, rules, frontier, order, self.bins, samples, drawn)
         if rules.n_channels:
-            gpu.per_warp(features.fix_outputs, n_chunks, rules, frontier, samples.rows, training.outputs, drawn)
+            gpu.per_warp(
+                features.fix_outputs, counts.chunks, rules, frontier, samples.rows, self.lookups.outputs, drawn
+            )
+        if rules.has_sets:
+            sums = self.xp.zeros(len(slots) * sets.LEVEL_SUMS, np.int32)
+            for kernel in sets.sum_levels, sets.reorder:
+                gpu.per_warp(kernel, counts.chunks * n_slots, rules, frontier, self.lookups.takes_sets, drawn, sums)
+        return drawn
 
-        n_stored = n_large * n_slots
-        large = Large(xp.zeros(3 * n_stored, np.int32), xp.zeros(n_stored * n_planes * PLANE, np.int32), n_planes)
-        gpu.per_warp(measure_stripes, n_stripes * n_slots, frontier, drawn, large)
-        gpu.per_warp(count_stripes, n_stripes * n_slots, scoring_rules, frontier, training.levels, drawn, large)
-        gpu.per_warp(score_features, n_entries, scoring_rules, frontier, lookups, drawn, large)
+    def score(self, frontier: Frontier, counts: Counts, drawn: features.Drawn) -> None:
+        n_stored, n_planes = counts.large * drawn.n_slots, count_planes(self.rules)
+        large = Large(
+            self.xp.zeros(3 * n_stored, np.int32), self.xp.zeros(n_stored * n_planes * PLANE, np.int32), n_planes
+        )
+        arguments = self.scoring_rules, frontier, self.lookups, drawn, large
+        self.gpu.per_warp(measure_stripes, counts.stripes * drawn.n_slots, frontier, drawn, large)
+        self.gpu.per_warp(count_stripes, counts.stripes * drawn.n_slots, *arguments)
+        self.gpu.per_warp(score_features, counts.nodes * drawn.n_slots, *arguments)
 
-        below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * n_nodes, n_samples)
-        gpu.per_warp(partition.tally_chunks, n_chunks, rules, frontier, drawn)
-        gpu.per_warp(partition.branch, n_nodes, rules, frontier, training.constraints, drawn, finished, below)
-        gpu.per_warp(partition.partition, n_chunks, frontier, drawn, samples)
-        frontier, inherited = below, varying
+    def split(self, frontier: Frontier, counts: Counts, drawn: features.Drawn) -> Frontier:
+        """Return the level below."""
+        gpu, rules, lookups = self.gpu, self.rules, self.lookups
+        below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * counts.nodes, self.stretch)
+        gpu.per_warp(partition.tally_chunks, counts.chunks, rules, frontier, drawn)
+        gpu.per_warp(partition.branch, counts.nodes, rules, frontier, lookups.constraints, drawn, self.finished, below)
+        if rules.has_sets:
+            gpu.per_warp(sets.read_sets, counts.chunks, rules, frontier, lookups.takes_sets, drawn, self.finished)
+        gpu.per_warp(partition.partition, counts.chunks, frontier, drawn, self.samples)
+        return below
+
+
+def _grow_levels(batch: _Batch, frontier: Frontier, varying: Array) -> None:
+    """`varying` starts as the trees' feature masks."""
+    while True:
+        counts = Counts(*batch.gpu.download(frontier.counts).view(np.uint32).tolist()[:5])
+        batch.grow_small(frontier, counts, varying)
+        if counts.nodes == 0:
+            return
+        frontier = frontier._replace(nodes=frontier.nodes[: counts.nodes])
+        varying = batch.survey(frontier, counts, varying)
+        drawn = batch.gather(frontier, counts, varying)
+        batch.score(frontier, counts, drawn)
+        frontier = batch.split(frontier, counts, drawn)
 
 
 def _assemble(

@@ -14,9 +14,11 @@ from numba import cuda, int64, uint32, uint64
 from ..arithmetic import LANES, Number, maximum, minimum, spread, to_int32, where
 from ..compilation import inline
 from ..lanes import first_lane, lane_numbers, load, running_sum, store
-from ..layout import CELLS, Array, Levels, Rules, many_classes
+from ..layout import CELLS, Array, Rules, many_classes
+from ..sets import takes_sets
 from ..splits import MISSING_LEFT, NO_RANK, Span, Zoom, cell_of, random_choice, sorting_rank, zoom_around, zoom_on
 from .features import Drawn, stretch_start
+from .frontier import Lookups
 from .gpu import WARP
 from .warp import WARPS, ballot, count_bits, from_lane, my_lane, sum_before, warp_in_block, warp_max, warp_min
 
@@ -38,12 +40,13 @@ class Feature(NamedTuple):
 
 
 @inline
-def view(rules: Rules, levels: Levels, drawn: Drawn, task: tuple, span: Span) -> Feature:
+def view(rules: Rules, lookups: Lookups, drawn: Drawn, task: tuple, span: Span) -> Feature:
     """`task` is (the node's number, its key, the slot, start, stop)."""
     number, key, slot, start, stop = task
     zoom, choice = zoom_on(span), to_int32(-1)
     if rules.is_random:  # two cells would do, but the lanes' atomic additions would then wait for each other
-        choice = random_choice(levels, key, drawn.features[uint64(number * drawn.n_slots + slot)], span)
+        feature = drawn.features[uint64(number * drawn.n_slots + slot)]
+        choice = random_choice(lookups.levels, key, feature, span, takes_sets(rules, lookups.takes_sets, feature))
         zoom = zoom_around(span, choice, zoom.shift + (zoom.shift > 0))
     return Feature(drawn, stretch_start(drawn, slot), uint32(start), uint32(stop), zoom, choice)
 

@@ -6,10 +6,10 @@ from numba import cuda, int32, uint32, uint64
 
 from ..arithmetic import to_int32, where
 from ..compilation import inline
-from ..layout import Array, Levels, Rules, count_stretches, many_classes
+from ..layout import Array, Rules, count_stretches, many_classes
 from ..splits import NO_RANK, Span
 from .features import Drawn
-from .frontier import Frontier, part_stop
+from .frontier import Frontier, Lookups, part_stop
 from .gpu import WARP
 from .histograms import (
     PLANE,
@@ -87,13 +87,16 @@ def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large
         cuda.atomic.max(large.spans, uint64(3 * entry + my_lane()), to_int32(value))
 
 
-def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, levels: Levels, drawn: Drawn, large: Large) -> None:
+def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, lookups: Lookups, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot adds its rows to its node's histogram."""
     task, entry = _own_stripe(n_tasks, frontier, drawn)
     start, stop = task[3:]
     if start == stop:
         return
-    cells, feature = cuda.shared.array(SHARED_CELLS, int32), view(rules, levels, drawn, task, stored_span(large, entry))
+    cells, feature = (
+        cuda.shared.array(SHARED_CELLS, int32),
+        view(rules, lookups, drawn, task, stored_span(large, entry)),
+    )
     clear(cells)
     count_pairs(rules, cells, feature, 0)
     _flush(cells, 0, large, entry, WEIGHTS)

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from numba import cuda, int32, int64, uint32, uint64
 
 from ..arithmetic import to_float64, to_int32, where
-from ..children import child_bounds, child_scale, empty_tally, tally_reducer, tally_row
+from ..children import child_bounds, child_scale, empty_tally, missing_goes_left, tally_reducer, tally_row
 from ..compilation import inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, feature_at
 from ..exact import Rows, exact_gain
 from ..fixed_point import Frame, distance, frame_of, write_amounts
 from ..layout import Array, Rules, Samples
+from ..sets import draw_guide, guide_pair, level_key, rewritten, set_member, takes_sets
 from ..splits import (
     CHOICE_BITS,
     MISSING_LEFT,
@@ -51,6 +52,7 @@ from .warp import (
     my_lane,
     segment_max,
     segment_min,
+    segment_or,
     segment_sum,
     warp_in_block,
     warp_task,
@@ -99,10 +101,35 @@ def _next_varying(table: Table, node: Node, place: int, row: int, is_looking: bo
 
 
 @inline
-def _draw_choice(table: Table, node: Node, feature: int, rank: int, has_missing: bool) -> int:
+def _draw_choice(rules: Rules, table: Table, node: Node, feature: int, rank: int, has_missing: bool) -> int:
     greatest = segment_max(to_int32(sorting_rank(rank, table.lookups.missing, MISSING_LEFT)), node.segment)
-    span = Span(segment_min(rank, node.segment), greatest, has_missing)
-    return random_choice(table.lookups.levels, node.key, feature, span) if feature >= 0 else to_int32(0)
+    span, is_set = (
+        Span(segment_min(rank, node.segment), greatest, has_missing),
+        takes_sets(rules, table.lookups.takes_sets, feature),
+    )
+    return random_choice(table.lookups.levels, node.key, feature, span, is_set) if feature >= 0 else to_int32(0)
+
+
+@inline
+def _reorder(rules: Rules, table: Table, rows: Rows, key: int, feature: int, rank: int) -> int:
+    """My rank, rewritten if the feature takes sets. A level's place is the number of rows that come before it."""
+    is_level = takes_sets(rules, table.lookups.takes_sets, feature) and rank != table.lookups.missing
+    if not rules.has_sets or not ballot(is_level):
+        return to_int32(rank)
+    first, keys = warp_in_block() * WARP, cuda.shared.array(BLOCK_THREADS, int64)
+    rows.ranks[first + my_lane()], weight, amount, place = rank, 0, 0, 0
+    cuda.syncwarp()
+    guide = draw_guide(rules, rows, key, feature) if is_level else 0
+    for row in range(rows.start, rows.stop if is_level else 0):
+        if rows.ranks[uint64(row)] == rank:
+            pair = guide_pair(rules, rows, guide, row)
+            weight, amount = weight + pair[0], amount + pair[1]
+    keys[first + my_lane()] = level_key(rank, weight, amount)
+    cuda.syncwarp()
+    for row in range(rows.start, rows.stop):
+        place += keys[uint64(row)] < keys[first + my_lane()]
+    cuda.syncwarp()
+    return rewritten(rules, key, feature, rank, place) if is_level else to_int32(rank)
 
 
 @inline
@@ -112,10 +139,11 @@ def _find_split(rules: Rules, table: Table, node: Node, row: int, rows: Rows) ->
     best_gain, best_choice, place, n_wanted = NO_GAIN, NO_CHOICE, to_int32(-1), node.n_wanted
     while ballot(n_wanted > 0):
         place, feature, rank = _next_varying(table, node, place, row, n_wanted > 0)
+        rank = _reorder(rules, table, rows, node.key, feature, rank)
         n_wanted = to_int32(n_wanted - 1 if feature >= 0 else 0)
         missing_lanes, side = ballot((feature >= 0) & (rank == missing)), to_int32(0)
         has_missing = missing_lanes & node.segment.members != 0
-        drawn = _draw_choice(table, node, feature, rank, has_missing) if rules.is_random else to_int32(0)
+        drawn = _draw_choice(rules, table, node, feature, rank, has_missing) if rules.is_random else to_int32(0)
         while side <= MISSING_LEFT * (missing_lanes != 0):
             rows.ranks[own] = boundary = to_int32(sorting_rank(rank, missing, side))
             choice, is_tried = to_int32(side + rank), side == 0 or has_missing
@@ -132,6 +160,14 @@ def _find_split(rules: Rules, table: Table, node: Node, row: int, rows: Rows) ->
             side = to_int32(side + MISSING_LEFT)
     is_best = best_gain == segment_max(best_gain, node.segment)
     return segment_min(where(is_best, best_choice, NO_CHOICE), node.segment)
+
+
+@inline
+def _rows(ranks: Array, pairs: Array, table: Table, origin: int, segment: Segment, amount: int) -> Rows:
+    """The warp's first lane holds the sample at position `origin`."""
+    first = warp_in_block() * WARP
+    start, stop = first + segment.start, first + segment.stop
+    return Rows(ranks, pairs, start, stop, amount, table.pairs, int64(origin) - first, table.stretch)
 
 
 @inline
@@ -185,10 +221,7 @@ def grow_small(
                     )
             n_wanted = to_int32(features_wanted(rules, count_rows(place)) if may_try else 0)
             node = Node(segment, key, first_word, n_wanted, segment_sum(pair[0], segment), scale, bounds, frame)
-            amount = segment_sum(pair[1], segment)
-            rows = Rows(
-                ranks, pairs, first + start, first + stop, amount, table.pairs, int64(origin) - first, table.stretch
-            )
+            rows = _rows(ranks, pairs, table, origin, segment, segment_sum(pair[1], segment))
             tagged = _find_split(rules, table, node, row, rows)
 
         if is_open and tagged == NO_CHOICE and lane == start:
@@ -197,12 +230,19 @@ def grow_small(
         if not ballot(is_open):
             break
 
-        feature, choice, tally = 0, tagged & ((1 << CHOICE_BITS) - 1), empty_tally(0)
+        feature, choice, rank, missing = -1, tagged & ((1 << CHOICE_BITS) - 1), 0, table.lookups.missing
         if is_open:
             feature = feature_at(key, tagged >> CHOICE_BITS, table.bins.shape[1])
-            tally = tally_row(tally, table.bins[uint32(row), uint32(feature)], pair, table.lookups.missing, choice)
+            rank = table.bins[uint32(row), uint32(feature)]
+        rank = _reorder(rules, table, _rows(ranks, pairs, table, origin, segment, 0), key, feature, rank)
+        tally = tally_row(empty_tally(0), rank, pair, missing, choice) if is_open else empty_tally(0)
         is_left, lefts = tally.left_rows != 0, ballot(tally.left_rows != 0) & segment.members
         tally = _over_segment(rules, tally, segment)
+        if rules.has_sets:
+            member = set_member(rank, missing, choice, missing_goes_left(choice, tally, count_rows(place)))
+            members = segment_or(member, segment)
+            if takes_sets(rules, table.lookups.takes_sets, feature) and lane == start:
+                finished.sets[uint64(place.start + tally.left_rows)] = members
         to_lane = where(is_left, start + count_before(lefts), lane + tally.left_rows - count_before(lefts))
         row, weight, target = _move((row, weight, target), to_lane, ranks)
 

@@ -8,8 +8,9 @@ from numba.extending import intrinsic
 
 from ..arithmetic import reinterpret, to_int32
 from ..compilation import inline
-from ..layout import Array, Results, Trees
+from ..layout import Array, Model, Results
 from ..leaves import add_shares, next_node
+from ..sets import next_node_by_set
 from .toolchain import BLOCK_THREADS
 from .warp import thread_task
 
@@ -39,9 +40,9 @@ def _read_node(nodes: Array, index: int) -> tuple[float, int, int]:
 
 
 @inline
-def _walk(trees: Trees, chosen: tuple, values: Array, stride: int, results: Results) -> None:
+def _walk(model: Model, chosen: tuple, values: Array, stride: int, results: Results) -> None:
     """The thread's row has its feature f at values[f * stride]."""
-    row, (counts, votes, leaves) = thread_task(), results
+    row, (trees, takes_sets), (counts, votes, leaves) = thread_task(), model, results
     total = votes[row, 0] if votes.size else 0.0
     for tree in range(chosen[0], chosen[1]):
         if counts.size and counts[tree - chosen[0], row]:
@@ -49,7 +50,10 @@ def _walk(trees: Trees, chosen: tuple, values: Array, stride: int, results: Resu
         first, number = trees.node_starts[uint64(tree)], uint32(0)
         value, feature, child = _read_node(trees.nodes, first)
         while child > 0:
-            number = uint32(next_node(values[uint32(feature * stride)], value, child))
+            if takes_sets.size and takes_sets[uint32(feature)]:
+                number = uint32(next_node_by_set(values[uint32(feature * stride)], value, child))
+            else:
+                number = uint32(next_node(values[uint32(feature * stride)], value, child))
             value, feature, child = _read_node(trees.nodes, first + number)
         if leaves.size:
             leaves[tree - chosen[0], row] = number
@@ -61,16 +65,16 @@ def _walk(trees: Trees, chosen: tuple, values: Array, stride: int, results: Resu
         votes[row, 0] = total
 
 
-def walk(n_rows: int, trees: Trees, chosen: tuple, block: Array, results: Results) -> None:
+def walk(n_rows: int, model: Model, chosen: tuple, block: Array, results: Results) -> None:
     """A thread per row."""
     if thread_task() < n_rows:
-        _walk(trees, chosen, block[thread_task()], 1, results)
+        _walk(model, chosen, block[thread_task()], 1, results)
 
 
-def walk_narrow(n_rows: int, trees: Trees, chosen: tuple, block: Array, results: Results) -> None:
+def walk_narrow(n_rows: int, model: Model, chosen: tuple, block: Array, results: Results) -> None:
     """The same for narrow rows of float32."""
     if thread_task() < n_rows:
         own = cuda.shared.array(SHARED_VALUES, block.dtype)[int64(uint32(cuda.threadIdx.x)) :]
         for feature in range(block.shape[1]):
             own[feature * BLOCK_THREADS] = block[thread_task(), feature]
-        _walk(trees, chosen, own, BLOCK_THREADS, results)
+        _walk(model, chosen, own, BLOCK_THREADS, results)

@@ -79,6 +79,11 @@ def _add(first: Any, second: Any) -> Any:
     return same_type(first + second, first)
 
 
+@inline
+def _or(first: int, second: int) -> int:
+    return first | second
+
+
 def _reductions(combine: Function) -> tuple[Function, Function]:
     @inline
     def over_warp(value: Any, _: int = 0) -> Any:
@@ -97,6 +102,7 @@ def _reductions(combine: Function) -> tuple[Function, Function]:
 
 
 warp_sum, segment_sum = _reductions(_add)
+warp_or, segment_or = _reductions(_or)
 warp_min, segment_min = _reductions(minimum)
 warp_max, segment_max = _reductions(maximum)
 
