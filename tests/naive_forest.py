@@ -14,6 +14,7 @@ import numpy as np
 
 EXACT_ROWS = 32  # a node of no more rows than this tries every boundary between them
 CELLS = 256  # a larger one tries the boundaries between this many cells of ranks, at most
+ROUNDING = 1e-6  # a split that is this close to a limit on its weights or means may fall on either side of it
 
 
 def hashed(seed, counter):
@@ -46,27 +47,53 @@ def feature_order(key, n_features):
     return [(place + rotation) % n_features for place in places if place < n_features]
 
 
+def subspace(seed, n_features, size):
+    """The features that a tree may use."""
+    shuffled = np.random.PCG64(seed).random_raw(n_features).argsort()
+    return {feature for feature in range(n_features) if shuffled[feature] < size}
+
+
+def balancing(labels, weights):
+    """For each row, the factor that gives every class the same weight and leaves the total as it is."""
+    totals = {label: weights[labels == label].sum() for label in labels[weights > 0]}
+    return np.array([weights.sum() / len(totals) / totals.get(label, np.inf) for label in labels])
+
+
 def impurity(criterion, targets, weights):
-    """Of each row of `weights`, times its sum. `targets` has one column, or one for each class."""
-    total = weights.sum(axis=-1)
-    means = weights @ targets / total[..., None]
-    if criterion == "gini":
-        return total * (1 - (means**2).sum(axis=-1))
+    """Of each row of `weights`, times its sum, over all outputs. `targets` has a column for each output or class."""
+    means = weights @ targets / weights.sum(axis=-1)[..., None]
+    if criterion in ("gini", "chi2"):
+        return weights.sum(axis=-1) * (means * (1 - means)).sum(axis=-1)
+    if criterion == "entropy":
+        return weights.sum(axis=-1) * -(means * np.log2(np.where(means > 0, means, 1))).sum(axis=-1)
+    means = means[..., None, :]
     if criterion == "squared_error":
-        return (weights * (targets[:, 0] - means) ** 2).sum(axis=-1)
-    return total * -(means * np.log2(np.where(means > 0, means, 1))).sum(axis=-1)
+        return (weights * ((targets - means) ** 2).sum(axis=-1)).sum(axis=-1)
+    ratios = np.where(targets > 0, targets, 1) / np.where(means > 0, means, 1)
+    return (weights * (targets * np.log(ratios) - targets + means).sum(axis=-1)).sum(axis=-1)
+
+
+def chi_squared(targets, left, right):
+    """Pearson's statistic for the table of sides by classes, for each row of the weights `left` and `right`."""
+    shares = (left + right) @ targets / (left + right).sum(axis=-1)[..., None]
+    statistic = 0
+    for side in left, right:
+        expected = side.sum(axis=-1)[..., None] * shares
+        statistic += ((side @ targets - expected) ** 2 / np.where(expected > 0, expected, 1)).sum(axis=-1)
+    return statistic
 
 
 @dataclass
 class Candidate:
     feature: int
     left: np.ndarray  # whether each of the node's rows goes left
-    impurity: float  # of the two sides together
+    cost: float  # the impurity of the two sides together, or minus their chi-squared
+    is_certain: bool  # whether it is allowed however the sums are rounded
 
 
 @dataclass
 class Forest:
-    """The data, and scikit-learn's parameters."""
+    """The data, and the estimator's parameters."""
 
     X: np.ndarray
     y: np.ndarray
@@ -78,35 +105,58 @@ class Forest:
     max_depth: int | None = None
     min_samples_split: float = 2
     min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0
     bootstrap: bool = True
     max_samples: float | None = None
+    max_features_per_tree: int | None = None
+    class_weight: str | dict | list | None = None
+    monotonic_cst: list | None = None
+    extra: bool = False
 
     def __post_init__(self):
-        self.X = np.asarray(self.X, np.float64)
+        self.X, self.outputs = np.asarray(self.X, np.float64), self.y.reshape(len(self.y), -1).T
         self.weights = np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+        self.balances_each_tree = self.class_weight == "balanced_subsample" and self.bootstrap
+        if self.class_weight and not self.balances_each_tree:
+            self.weights = self.weights * self._class_factors()
         self.kept = np.flatnonzero(self.weights > 0)
         self.levels = [np.unique(column[~np.isnan(column)]) for column in self.X[self.kept].T]
-        self.classes = None if self.criterion == "squared_error" else np.unique(self.y)
-        self.targets = (self.y[:, None] if self.classes is None else self.y[:, None] == self.classes).astype(np.float64)
+        self.classes, self.targets = None, self.outputs.T.astype(np.float64)
+        if self.criterion not in ("squared_error", "poisson"):
+            self.classes = [np.unique(labels) for labels in self.outputs]
+            self.targets = np.hstack([labels[:, None] == np.unique(labels) for labels in self.outputs]).astype(float)
+        self.trends = self.monotonic_cst or [0] * self.X.shape[1]
         seeds = np.random.RandomState(self.random_state).randint(2**63 - 1, size=self.n_estimators, dtype=np.int64)
         self.roots = [self._root(int(seed)) for seed in seeds]
 
+    def _class_factors(self):
+        if isinstance(self.class_weight, str):
+            return math.prod(balancing(labels, self.weights) for labels in self.outputs)
+        tables = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight]
+        pairs = zip(tables, self.outputs, strict=True)
+        return math.prod(np.array([table.get(label, 1) for label in labels]) for table, labels in pairs)
+
     def _root(self, seed):
-        weights = self.weights[self.kept]
+        weights, n_features = self.weights[self.kept], self.X.shape[1]
         if self.bootstrap:
             weights = bootstrap_counts(seed, self._n_draws(), weights)
-        return Node(self, self.kept[weights > 0], weights[weights > 0], hashed(seed, -1), depth=0)
+        if self.balances_each_tree:
+            weights = weights * math.prod(balancing(labels[self.kept], weights) for labels in self.outputs)
+            weights *= self._n_draws() / weights.sum()
+        features = subspace(seed, n_features, self.max_features_per_tree or n_features)
+        tree = Tree(features, self.min_weight_fraction_leaf * weights.sum())
+        return Node(self, tree, self.kept[weights > 0], weights[weights > 0], hashed(seed, -1), 0, (-np.inf, np.inf))
 
     def _n_draws(self):
         if isinstance(self.max_samples, float):
-            return max(int(self.max_samples * self.weights.sum()), 1)
+            return max(int(round(self.max_samples * self.weights.sum(), 9)), 1)
         return self.max_samples or len(self.kept)
 
     def as_rows(self, parameter):
         return math.ceil(parameter * len(self.kept)) if isinstance(parameter, float) else parameter
 
     def predict(self, X):
-        """Rows x 1 for regression, and otherwise rows x classes."""
+        """Rows x outputs for regression, and otherwise rows x the classes of each output in turn."""
         return np.array([np.mean([root.leaf(row).value for root in self.roots], axis=0) for row in X])
 
     def predict_out_of_bag(self):
@@ -126,13 +176,25 @@ class Forest:
         return decreases
 
 
-class Node:
-    """A leaf, until it is split. It holds each of its rows once, with its weight in the tree."""
+@dataclass
+class Tree:
+    features: set
+    lightest_leaf: float
 
-    def __init__(self, forest, rows, weights, key, depth):
-        self.forest, self.rows, self.weights, self.key, self.depth = forest, rows, weights, key, depth
+
+class Node:
+    """A leaf, until it is split. It holds each of its rows once, with its weight in the tree.
+
+    Monotonic splits above it set `bounds` on its value: the mean target, or the share of the second class.
+    """
+
+    def __init__(self, forest, tree, rows, weights, key, depth, bounds):
+        self.forest, self.tree, self.rows, self.weights = forest, tree, rows, weights
+        self.key, self.depth, self.bounds = key, depth, bounds
         self.targets = forest.targets[rows]
         self.value = np.average(self.targets, axis=0, weights=weights)
+        if self.value[-1] != (clipped := np.clip(self.value[-1], *bounds)):
+            self.value = np.array([1 - clipped, clipped][-len(self.value) :])
         self.impurity = impurity(forest.criterion, self.targets, weights)
         self.children = ()
 
@@ -142,36 +204,74 @@ class Node:
         is_pure = (self.targets == self.targets[0]).all()
         if is_pure or self.depth == forest.max_depth or len(self.rows) < forest.as_rows(forest.min_samples_split):
             return []
-        order = feature_order(self.key, forest.X.shape[1])
+        order = [feature for feature in feature_order(self.key, forest.X.shape[1]) if feature in self.tree.features]
         varying = [feature for feature in order if len(np.unique(forest.X[self.rows, feature], equal_nan=True)) > 1]
         return [candidate for feature in varying[: forest.max_features] for candidate in self._candidates_on(feature)]
 
-    def _candidates_on(self, feature):
+    def _every_cut(self, feature):
         values = self.forest.X[self.rows, feature]
         missing = np.isnan(values)
         cells = np.searchsorted(self.forest.levels[feature], values)
         cells -= cells[~missing].min()
         while len(self.rows) > EXACT_ROWS and cells[~missing].max() >= CELLS:
             cells //= 2
-
         lefts = ~missing & (cells <= np.unique(cells[~missing])[:, None])
-        if missing.any():
-            lefts = np.concatenate([lefts, lefts | missing])
-        smaller_side = np.minimum(lefts.sum(axis=1), (~lefts).sum(axis=1))
-        lefts = lefts[smaller_side >= self.forest.as_rows(self.forest.min_samples_leaf)]
-        both = sum(impurity(self.forest.criterion, self.targets, self.weights * side) for side in (lefts, ~lefts))
-        return [Candidate(feature, *pair) for pair in zip(lefts, both, strict=True)]
+        return np.concatenate([lefts, lefts | missing]) if missing.any() else lefts
+
+    def _random_cut(self, feature):
+        """A threshold, and whether missing values go left. A uniform draw moves to the middle of its gap."""
+        values, levels = self.forest.X[self.rows, feature], self.forest.levels[feature]
+        least, greatest, bits = np.nanmin(values), np.nanmax(values), hashed(self.key, 3 + feature)
+        if least == greatest:
+            return np.inf, False
+        drawn = least + (greatest - least) * (bits % 2**53 / 2**53)
+        return (levels[levels <= drawn].max() + levels[levels > drawn].min()) / 2, bits >= 2**63
+
+    def _candidates_on(self, feature):
+        forest, values = self.forest, self.forest.X[self.rows, feature]
+        if forest.extra:
+            threshold, missing_left = self._random_cut(feature)
+            lefts = np.where(np.isnan(values), missing_left, values <= threshold)[None]
+        else:
+            lefts = self._every_cut(feature)
+        lefts = lefts[np.minimum(lefts.sum(axis=1), (~lefts).sum(axis=1)) >= forest.as_rows(forest.min_samples_leaf)]
+        if forest.criterion == "poisson":
+            lefts = lefts[(lefts @ self.targets > 0).all(axis=1) & (~lefts @ self.targets > 0).all(axis=1)]
+
+        sides = self.weights * lefts, self.weights * ~lefts
+        if forest.criterion == "chi2":
+            costs = -chi_squared(self.targets, *sides)
+        else:
+            costs = sum(impurity(forest.criterion, self.targets, side) for side in sides)
+        found = zip(lefts, costs, self._margins(feature, sides), strict=True)
+        return [Candidate(feature, left, cost, margin > ROUNDING) for left, cost, margin in found if margin > -ROUNDING]
+
+    def _margins(self, feature, sides):
+        """How far each split is from the nearest limit, as a part of the node's weight or range. Negative beyond it."""
+        margins, target = [np.ones(len(sides[0]))], self.targets[:, -1]
+        if self.tree.lightest_leaf:
+            margins += [(side.sum(axis=1) - self.tree.lightest_leaf) / self.weights.sum() for side in sides]
+        if trend := self.forest.trends[feature]:
+            lower, upper = [side @ target / side.sum(axis=1) for side in sides][::trend]
+            margins += [gap / np.ptp(target) for gap in (lower - self.bounds[0], upper - lower, self.bounds[1] - upper)]
+        return np.min(margins, axis=0)
 
     def split(self, candidate):
         self.feature, left = candidate.feature, candidate.left
         values = self.forest.X[self.rows, self.feature]
         missing = np.isnan(values)
         low, high = values[left & ~missing].max(), values[~left & ~missing].min(initial=np.inf)
-        self.threshold = (low + high) / 2
+        self.threshold = self._random_cut(self.feature)[0] if self.forest.extra else (low + high) / 2
         self.missing_left = left[missing].all() if missing.any() else left.sum() > (~left).sum()
+
+        bounds = [self.bounds] * 2
+        if trend := self.forest.trends[self.feature]:
+            middle = sum(np.average(self.targets[side, -1], weights=self.weights[side]) for side in (left, ~left)) / 2
+            middle = np.clip(middle, *self.bounds)
+            bounds = [(self.bounds[0], middle), (middle, self.bounds[1])][::trend]
         self.children = tuple(
-            Node(self.forest, self.rows[side], self.weights[side], hashed(self.key, counter), self.depth + 1)
-            for counter, side in [(1, left), (2, ~left)]
+            Node(self.forest, self.tree, self.rows[side], self.weights[side], hashed(self.key, n), self.depth + 1, own)
+            for n, side, own in zip((1, 2), (left, ~left), bounds, strict=True)
         )
 
     def leaf(self, row):

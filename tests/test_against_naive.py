@@ -3,17 +3,19 @@
 import itertools
 import warnings
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from gpuforest_kernels import criteria
 
 from . import naive_forest
 
-GAIN_TOLERANCE = 1e-5  # of the node's impurity: gains are float32
+GAIN_TOLERANCE = 1e-5  # of the node's impurity, or of its weight for chi2: gains are float32
 TASKS = [("squared_error", 0), *itertools.product(["gini", "entropy"], [2, 3, 40])]
 
 every_task = pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
@@ -78,7 +80,8 @@ def problems(draw, n_classes, n_rows):
 
 def is_twin(node, first, second):
     """Whether two candidates have the same sums on their sides, so that no rounding can tell them apart."""
-    sums_are_exact = node.forest.classes is not None and (node.weights % 1 == 0).all()
+    forest = node.forest
+    sums_are_exact = forest.classes is not None and not forest.class_weight and (node.weights % 1 == 0).all()
     measure = node.weights[:, None] * node.targets if sums_are_exact else np.eye(len(node.rows), dtype=bool)
     return any(np.array_equal(first.left @ measure, side @ measure) for side in (second.left, ~second.left))
 
@@ -91,9 +94,10 @@ def check_split(node, stored):
     places = [place for place, one in enumerate(candidates) if one.feature == feature and (one.left == left).all()]
     assert places, "the split is not a candidate"
 
-    chosen, limit = candidates[places[0]], min(one.impurity for one in candidates) + GAIN_TOLERANCE * node.impurity
-    assert chosen.impurity <= limit, "another candidate is better"
-    rivals = [one for one in candidates[: places[0]] if one.impurity <= limit]
+    chosen, scale = candidates[places[0]], node.weights.sum() if node.forest.criterion == "chi2" else node.impurity
+    limit = min((one.cost for one in candidates if one.is_certain), default=np.inf) + GAIN_TOLERANCE * scale
+    assert chosen.cost <= limit, "another candidate is better"
+    rivals = [one for one in candidates[: places[0]] if one.is_certain and one.cost <= limit]
     assert not any(is_twin(node, chosen, rival) for rival in rivals), "an earlier candidate is as good"
 
     node.split(chosen)
@@ -107,19 +111,34 @@ def check_leaves(leaves, stored, forest, tree):
     first = sum(np.count_nonzero(forest.tree_nodes(earlier)["child"] < 0) for earlier in range(tree))
     own, values = slice(first, first + len(leaves)), np.array([leaf.value for leaf in leaves])
     assert_array_equal(-stored["child"], [len(leaf.rows) for leaf in leaves])
-    assert_allclose(trees.leaf_weights[own], [leaf.weights.sum() for leaf in leaves], rtol=1e-12)
+    precision = 1e-8 if naive.balances_each_tree else 1e-12  # such weights are scaled by a total of 32-bit terms
+    assert_allclose(trees.leaf_weights[own], [leaf.weights.sum() for leaf in leaves], rtol=precision)
 
     if naive.classes is None:
-        assert_allclose(stored["value"], values[:, 0], rtol=1e-12, atol=1e-13)
-        errors = [leaf.impurity / leaf.weights.sum() for leaf in leaves]
-        assert_allclose(trees.leaf_errors[own], errors, rtol=1e-9, atol=1e-24)
-        return
-    present = np.flatnonzero(naive.targets[naive.kept].any(axis=0))
-    assert_array_equal(forest.classes, [present])
-    if len(present) > 2:
-        check_shares(values[:, present], stored, trees, tree)
+        errors = [leaf.impurity / leaf.weights.sum() / len(naive.outputs) for leaf in leaves]
+        slack = 1e-6 * naive.targets.max() if naive.criterion == "poisson" else 1e-24  # its logarithms are float32
+        assert_allclose(trees.leaf_errors[own], errors, rtol=1e-9, atol=slack)
     else:
-        assert_allclose(stored["value"], values[:, present[1:]].sum(axis=1), rtol=1e-12)
+        for places, classes, labels in zip(forest.classes, naive.classes, naive.outputs, strict=True):
+            assert_array_equal(classes[places], np.unique(labels[naive.kept]))
+        values = values[:, naive.targets[naive.kept].any(axis=0)]
+
+    if len(naive.outputs) > 1:
+        check_channels(values, stored, trees, tree)
+    elif naive.classes is None:
+        assert_allclose(stored["value"], values[:, 0], rtol=1e-12, atol=1e-13)
+    elif values.shape[1] > 2:
+        check_shares(values, stored, trees, tree)
+    else:
+        assert_allclose(stored["value"], values[:, 1:].sum(axis=1), rtol=1e-12)
+
+
+def check_channels(values, stored, trees, tree):
+    own, (n_leaves, n_channels) = slice(*trees.share_starts[tree : tree + 2]), values.shape
+    assert_array_equal(stored["value"], n_channels)
+    assert_array_equal(~stored["feature"], np.arange(n_leaves) * n_channels)
+    assert_array_equal(trees.share_classes[own], np.tile(range(n_channels), n_leaves))
+    assert_allclose(trees.shares[own], values.ravel(), rtol=1e-12, atol=1e-13)
 
 
 def check_shares(values, stored, trees, tree):
@@ -142,7 +161,7 @@ def check_tree(root, forest, tree):
     while pending:
         node, number = pending.pop()
         if nodes[number]["child"] < 0:
-            assert not node.candidates(), "a leaf could have been split"
+            assert not any(one.is_certain for one in node.candidates()), "a leaf could have been split"
             leaves.append(node)
             leaf_numbers.append(number)
         else:
@@ -160,25 +179,39 @@ def check_predictions(model, naive):
     queries[20:] += rng.normal(scale=0.3, size=queries[20:].shape)
     queries[rng.random(queries.shape) < 0.1] = np.nan
     expected = naive.predict(queries)
+    predicted = model.predict(queries)
+    assert predicted.shape == (len(queries), *naive.y.shape[1:])
     if naive.classes is None:
-        assert_allclose(model.predict(queries), expected[:, 0], atol=1e-12, rtol=0)
-    else:
-        assert_allclose(model.predict_proba(queries), expected, atol=1e-12, rtol=0)
-        shares_of_winners = expected[model.predict(queries)[:, None] == naive.classes]
-        assert_allclose(shares_of_winners, expected.max(axis=1), atol=1e-12, rtol=0)
+        assert_allclose(predicted.reshape(expected.shape), expected, atol=1e-12, rtol=0)
+        return
+    actual = model.predict_proba(queries) if naive.y.ndim > 1 else [model.predict_proba(queries)]
+    outputs = zip(
+        actual, per_output(expected, naive), predicted.reshape(len(queries), -1).T, naive.classes, strict=True
+    )
+    for shares, expected_shares, winners, classes in outputs:
+        assert_allclose(shares, expected_shares, atol=1e-12, rtol=0)
+        assert_allclose(expected_shares[winners[:, None] == classes], shares.max(axis=1), atol=1e-12, rtol=0)
+
+
+def per_output(shares, naive):
+    return np.split(shares, np.cumsum([len(classes) for classes in naive.classes])[:-1], axis=1)
 
 
 def check_out_of_bag(model, naive):
     expected = naive.predict_out_of_bag()
-    actual = model.oob_prediction_[:, None] if naive.classes is None else model.oob_decision_function_
-    assert_allclose(actual, expected, atol=1e-12, rtol=0)
-
     scored = (naive.weights > 0) & ~np.isnan(expected[:, 0])
-    y, score = naive.y[scored], np.nan
-    if naive.classes is None and len(y) > 1:
-        score = 1 - ((y - expected[scored, 0]) ** 2).sum() / ((y - y.mean()) ** 2).sum()
-    if naive.classes is not None and set(y) == set(naive.y[naive.kept]):
-        score = np.mean(naive.classes[actual[scored].argmax(axis=1)] == y)
+    y, score = naive.outputs.T[scored], np.nan
+    if naive.classes is None:
+        assert_allclose(model.oob_prediction_, expected.reshape(naive.y.shape), atol=1e-12, rtol=0)
+        if len(y) > 1:
+            score = np.mean(1 - ((y - expected[scored]) ** 2).sum(axis=0) / ((y - y.mean(axis=0)) ** 2).sum(axis=0))
+    else:
+        actual = np.atleast_3d(model.oob_decision_function_)
+        for output, shares in enumerate(per_output(expected, naive)):
+            assert_allclose(actual[:, : shares.shape[1], output], shares, atol=1e-12, rtol=0)
+        if all(set(labels[scored]) == set(labels[naive.kept]) for labels in naive.outputs):
+            winners = [classes[actual[scored, :, n].argmax(axis=1)] for n, classes in enumerate(naive.classes)]
+            score = np.mean((np.transpose(winners) == y).all(axis=1))
     assert_allclose(model.oob_score_, score, atol=1e-9)
 
 
@@ -189,9 +222,12 @@ def check_importances(model, naive):
     assert_allclose(model.feature_importances_, shares / (shares.sum() or 1), atol=1e-9)
 
 
-def check_forest(data, device, **parameters):
-    naive = naive_forest.Forest(*data, **parameters)
-    estimator = RandomForestRegressor if naive.classes is None else RandomForestClassifier
+def check_forest(data, device, extra=False, **parameters):
+    naive = naive_forest.Forest(*data, extra=extra, **parameters)
+    if naive.classes is None:
+        estimator = ExtraTreesRegressor if extra else RandomForestRegressor
+    else:
+        estimator = ExtraTreesClassifier if extra else RandomForestClassifier
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*out of bag")
         model = estimator(oob_score=naive.bootstrap, device=device, **parameters).fit(*data)
@@ -200,9 +236,11 @@ def check_forest(data, device, **parameters):
     for tree, root in enumerate(naive.roots):
         check_tree(root, model.forest_, tree)
     check_predictions(model, naive)
-    check_importances(model, naive)
     if naive.bootstrap:
         check_out_of_bag(model, naive)
+    if naive.monotonic_cst is None:  # those have a test of their own
+        check_importances(model, naive)
+    return model, naive
 
 
 @every_task
@@ -261,3 +299,99 @@ def test_ties_between_copies_and_mirrors_go_to_the_feature_drawn_first(criterion
     X, y, weights = make_data(7, 120, ["hundred", "few"], n_classes, missing=0.1, weights="real")
     parameters = {"max_features": 5, "random_state": 8, "bootstrap": False}
     check_forest((np.hstack([X, -X, X]), y, weights), device, n_estimators=2, criterion=criterion, **parameters)
+
+
+def with_targets(data, criterion, n_classes, n_outputs):
+    """Further outputs are the first, with some rows shuffled, and with a scale or a number of classes of their own."""
+    X, y, weights = data
+    rng = np.random.default_rng(0)
+    outputs = [y]
+    for output in range(1, n_outputs):
+        other = np.where(rng.random(len(y)) < 0.5, y, rng.permutation(y))
+        outputs.append(np.minimum(other, 3 * output) + 1 if n_classes else other * output - 1)
+    if criterion == "poisson":
+        outputs = [rng.poisson(np.exp(np.tanh(own))) + (np.arange(len(y)) == 0) for own in outputs]
+    return X, np.column_stack(outputs) if n_outputs > 1 else outputs[0], weights
+
+
+def draw_option(source, name, X, y):
+    n_features = X.shape[1]
+    if name == "class_weight":
+        tables = [{own[0]: 2.5} | dict.fromkeys({own.max()} - {own[0]}, 0.3) for own in y.reshape(len(y), -1).T]
+        return source.draw(st.sampled_from(["balanced", "balanced_subsample", tables if y.ndim > 1 else tables[0]]))
+    strategies = {
+        "extra": st.just(True),
+        "min_weight_fraction_leaf": st.sampled_from([0.02, 0.1, 0.25, 0.5]),
+        "max_features_per_tree": st.integers(1, n_features),
+        "monotonic_cst": st.lists(st.sampled_from([1, -1, 0]), min_size=n_features, max_size=n_features).filter(any),
+    }
+    return source.draw(strategies[name])
+
+
+# Criterion, classes, outputs, and the parameters to draw. A GPU compiles kernels for each, so it takes only the first.
+ON_EACH_DEVICE = [
+    ("gini", 3, 1, "extra"),
+    ("squared_error", 0, 1, "monotonic_cst"),
+    ("poisson", 0, 1, ""),
+    ("chi2", 5, 1, ""),
+    ("squared_error", 0, 3, ""),
+    ("entropy", 3, 2, "class_weight"),
+    ("gini", 3, 1, "class_weight min_weight_fraction_leaf max_features_per_tree"),
+]
+ON_THE_CPU = [
+    ("squared_error", 0, 1, "extra"),
+    ("entropy", 2, 1, "extra min_weight_fraction_leaf"),
+    ("poisson", 0, 1, "extra monotonic_cst"),
+    ("gini", 2, 1, "monotonic_cst"),
+    ("entropy", 2, 1, "monotonic_cst class_weight"),
+    ("chi2", 2, 1, ""),
+    ("chi2", 4, 2, ""),
+    ("poisson", 0, 2, ""),
+    ("gini", 4, 3, ""),
+    ("gini", 2, 2, "extra class_weight"),
+    ("gini", 2, 1, "class_weight"),
+    ("squared_error", 0, 1, "min_weight_fraction_leaf"),
+    ("squared_error", 0, 1, "max_features_per_tree"),
+]
+
+
+@pytest.mark.parametrize(
+    ("criterion", "n_classes", "n_outputs", "options", "device"),
+    [(*case, "cpu") for case in ON_EACH_DEVICE + ON_THE_CPU] + [(*case, "cuda") for case in ON_EACH_DEVICE],
+    indirect=["device"],
+)
+@seeded(16)
+@given(source=st.data())
+def test_options(source, criterion, n_classes, n_outputs, options, device):
+    data, parameters = source.draw(problems(n_classes, st.sampled_from([30, 45, 70, 90, 400])))
+    data = with_targets(data, criterion, n_classes, n_outputs)
+    parameters |= {name: draw_option(source, name, *data[:2]) for name in options.split()}
+    check_forest(data, device, n_estimators=2, criterion=criterion, **parameters)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 3)])
+def test_random_cuts_fall_inside_cells_of_many_levels(criterion, n_classes, device):
+    data = make_data(1, 2500, ["continuous", "skewed", "hundred", "continuous"], n_classes, 0.1, "real")
+    parameters = {"max_features": 3, "min_samples_split": 25, "random_state": 2, "bootstrap": False}
+    check_forest(data, device, extra=True, n_estimators=1, criterion=criterion, **parameters)
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("squared_error", 0), ("gini", 2)])
+def test_monotonic_importances_are_what_the_splits_remove(criterion, n_classes):
+    """As in scikit-learn, clipping changes what a leaf predicts, and not the impurity of its rows."""
+    data = make_data(3, 300, ["continuous", "hundred", "continuous"], n_classes)
+    parameters = {"max_features": 2, "random_state": 0, "monotonic_cst": [1, 0, 0]}
+    check_importances(*check_forest(data, "cpu", n_estimators=3, criterion=criterion, **parameters))
+
+
+@numba.njit
+def logarithms(numbers):
+    return np.array([criteria.log(number) for number in numbers])
+
+
+def test_the_logarithm_is_as_precise_as_float32_allows():
+    """Near 1 the error must be small beside the result, since weak splits have ratios there."""
+    everywhere, near_one = np.geomspace(2.0**-126, 2.0**127, 200_001), 1 + np.arange(-5000, 5000) * 2.0**-24
+    numbers = np.concatenate([everywhere, np.linspace(0.5, 2, 200_001), near_one]).astype(np.float32)
+    assert logarithms(numbers).dtype == np.float32
+    assert_allclose(logarithms(numbers), np.log(numbers.astype(np.float64)), rtol=3 * np.finfo(np.float32).eps)

@@ -81,9 +81,21 @@ def test_x_that_is_not_a_table_of_numbers(model, bad, message):
         model.fit(X, Y).predict(bad)
 
 
-def test_sparse_x(model):
-    with pytest.raises(TypeError, match=r"dense data is required.*toarray"):
-        model.fit(sparse.csr_array(X), Y)
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (sparse.coo_array(X[:, 0]), "2-D matrix of real numbers. Got a 1-D one"),
+        (sparse.csr_array(X + 1j), "2-D matrix of real numbers. Got .* complex128"),
+        (sparse.csr_array(X[:, :0]), r"X is empty: 0 feature\(s\)"),
+        (sparse.csc_array(replaced(X, (31, 2), np.inf)), "X contains infinity in column 2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_sparse_x(model, bad, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(bad, Y)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, Y).predict(bad)
 
 
 def test_x_as_a_matrix(model):
@@ -111,7 +123,10 @@ def test_more_rows_than_an_index_can_hold(model):
         (pd.Series(replaced(Y, 7, np.nan)).astype("Int64"), "y contains NaN, first in row 7"),
         (np.ma.masked_equal(Y, 1), "y has masked values. Drop those rows"),
         (Y[:39], "X has 40 rows, and y has 39"),
-        (np.column_stack([Y, Y]), r"y should be a 1d array, with one value per row. Got the shape \(40, 2\)"),
+        (Y.reshape(40, 1, 1), r"y should be a 1d array, or a 2d one .* Got the shape \(40, 1, 1\)"),
+        (X[:, :0], r"y should be a 1d array, or a 2d one .* Got the shape \(40, 0\)"),
+        (np.column_stack([Y, replaced(Y, 7, np.nan)]), "y contains NaN, first in row 7"),
+        (sparse.csr_array(Y[:, None]), r"A sparse y is not supported. Use y.toarray\(\)"),
         (Y + 1j, "Complex data not supported in y"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -147,8 +147,7 @@ def test_a_forest_and_its_votes_do_not_depend_on_the_size_of_the_blocks(monkeypa
         return joblib.hash((model.forest_, model.oob_prediction_, model.predict(X)))
 
     expected = outcome()
-    monkeypatch.setattr(CpuBackend, "block_cells", 2500)
-    monkeypatch.setattr(CpuBackend, "walked_cells", 700)
+    monkeypatch.setattr(CpuBackend, "block_cells", 700)
     assert outcome() == expected
 
 

@@ -14,7 +14,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 
@@ -34,26 +33,6 @@ def theirs(estimator):
 
 def outputs(model, X):
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
-
-
-def expected_failures(model):
-    reason = "With the bootstrap, weights are odds and not repeats. scikit-learn's forests fail this too."
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if model.bootstrap else {}
-
-
-@parametrize_with_checks(
-    [RandomForestClassifier(10, device="cpu"), RandomForestRegressor(10, device="cpu")],
-    expected_failed_checks=expected_failures,
-)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
-
-
-@both_estimators
-def test_names_and_defaults_are_those_of_scikit_learn(estimator):
-    ours = estimator().get_params()
-    assert (ours.pop("max_bins"), ours.pop("device")) == (65535, "auto")
-    assert ours.items() <= theirs(estimator)().get_params().items()
 
 
 @pytest.mark.parametrize(

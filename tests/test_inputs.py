@@ -199,7 +199,6 @@ def test_rows_of_no_weight_are_dropped_without_widening_the_rest(monkeypatch):
 def peak_bytes_per_value(convert, has_weights, monkeypatch):
     """The bins take one, and a copy as floats would take four or more. Blocks are scaled down with X."""
     monkeypatch.setattr(CpuBackend, "block_cells", 2**17)
-    monkeypatch.setattr(CpuBackend, "walked_cells", 2**17)
     values = np.random.default_rng(0).integers(100, size=(40_000, 60), dtype=np.uint8)
     X, y, weights = convert(values), values[:, 0] > 50, values[:, 1] if has_weights else None
     model = RandomForestClassifier(1, max_depth=2, random_state=0, n_jobs=1, device="cpu")
