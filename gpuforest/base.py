@@ -13,6 +13,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import MAX_ROWS, Array
 
 from . import devices
+from .categories import match_columns
 from .forest import Forest
 from .importances import impurity_importances
 from .parameters import Settings, check_values, feature_counts, read_settings
@@ -44,7 +45,7 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. X is any numeric array, sparse matrix or data frame; NaN is a missing value."""
+        """Grow the trees. X is any array, sparse matrix or data frame; NaN and null are missing values."""
         settings, table = read_settings(self, self._splitter), read_table(X)
         n_rows, n_features = table.shape
         if n_rows > MAX_ROWS:
@@ -87,6 +88,7 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         check_values(self, "device", "n_jobs")
         table = read_table(X)
         check_columns(table, self)
+        table = match_columns(table, self.forest_.columns)
         work = devices.predict_work(*table.shape, self.forest_.n_trees)
         choice = devices.choose(self.device, self.n_jobs, work, table.gpu, insist=False)
 

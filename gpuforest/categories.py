@@ -1,108 +1,148 @@
-"""X with columns of categories, as a table of numbers in which each level has a code."""
+"""Find the levels of categorical columns, and replace each with its place among them. Levels are matched by value."""
 
+import datetime as dt
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
-from sklearn.utils import check_array
 
-from gpuforest_kernels.layout import MAX_LEVELS, Array
+from gpuforest_kernels.layout import Array
 
-from .tables import Table, read_table
+from .columns import FLAGS, NUMBERS, TEXT, factorize, is_missing, mixed_kinds
+from .tables import Columns, Table
 
-UNSEEN = -1  # the code of a level that the training rows did not have
-
-Categories = list[list[Any] | None]  # each column's levels in ascending order, or None if it is numeric
-
-
-class Column(NamedTuple):
-    name: str | int
-    values: Array  # numbers, or objects as they came
-    categorical: bool
+# A column of the first kind can stand in for one of the second, and the reverse.
+_ALIKE = {"boolean": "number", "date": "datetime"}
 
 
-def read_columns(X: Any) -> Table:
-    """A table whose values are a list of `Column`. It has a shape and names, but no blocks until it is encoded."""
-    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        names = np.array(frame.columns, object) if all(isinstance(name, str) for name in frame.columns) else None
-        return Table([_read_series(series) for series in frame.iter_columns()], frame.shape, np.float64, names)
-    if isinstance(X, np.ma.MaskedArray):
-        X = X.tolist()
-    if isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype.kind == "T"):
-        X = np.array(X, object)  # or NumPy would turn the numbers among strings into strings
-    X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    return Table([_read_array(index, values) for index, values in enumerate(X.T)], X.shape, np.float64)
+class Distinct(NamedTuple):
+    values: list[Any]  # all str, or all numbers. One may repeat, and None stands for a missing one. The last is None
+    places: Array  # of each row's value
 
 
-def _read_series(series: nw.Series[Any]) -> Column:
-    if series.dtype.is_numeric():
-        return Column(series.name, series.cast(nw.Float64).to_numpy(), False)
-    column = _read_array(series.name, np.fromiter(series.to_list(), object, len(series)))
-    return column._replace(categorical=True) if series.dtype in (nw.Categorical, nw.Enum) else column
-
-
-def _read_array(name: str | int, values: Array) -> Column:
-    if values.dtype.kind in "mM":
-        raise ValueError(f"Column {name!r} of X holds {values.dtype}. Convert it to numbers or strings, or drop it.")
-    if values.dtype.kind != "O":
-        return Column(name, values, values.dtype.kind not in "iuf")
-    return Column(name, values, any(issubclass(kind, str | bytes | bool | np.bool_) for kind in set(map(type, values))))
-
-
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA
-        return True
-
-
-def _find_levels(column: Column) -> list[Any]:
-    try:
-        levels = sorted(level for level in set(column.values.tolist()) if not _is_missing(level))
-    except TypeError as error:
-        raise TypeError(
-            f"Column {column.name!r} of X mixes kinds of values ({error}). Use None or NaN for missing ones."
-        ) from error
-    if len(levels) > MAX_LEVELS:
-        raise ValueError(
-            f"Column {column.name!r} of X has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
-            "Drop it if it identifies rows, or convert it if it holds numbers."
-        )
-    return levels
-
-
-def find_categories(columns: Table) -> Categories:
-    return [_find_levels(column) if column.categorical else None for column in columns.values]
-
-
-def _numbers(column: Column) -> Any:
-    if column.values.dtype.kind in "biuf":
-        return column.values
-    try:
-        return [np.nan if _is_missing(value) else float(value) for value in column.values.tolist()]
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Column {column.name!r} of X must hold numbers: {error}") from error
-
-
-def _codes(column: Column, levels: list[Any]) -> Array:
-    values, known = column.values.tolist(), {level: code for code, level in enumerate(levels)}
-    codes = {value: np.nan if _is_missing(value) else known.get(value, UNSEEN) for value in set(values)}
-    for value, code in codes.items():
-        if code == UNSEEN and levels and isinstance(value, str) != isinstance(levels[0], str):
+def learn_columns(table: Table, marked: Sequence[int] = (), has_weight: Array | None = None) -> Table:
+    """The table in numbers, with its `columns`. Those that are `marked` are categories, whatever they hold."""
+    if not table.kinds and not marked:
+        return table
+    columns: list[tuple[str, Array | None]] = [(kind, None) for kind in table.kinds or ["number"] * table.shape[1]]
+    coded, chosen = {}, set(marked)
+    for index, (kind, _) in enumerate(columns):
+        if kind != "category" and index not in chosen:
+            continue
+        if kind not in ("category", "number", "boolean"):
             raise ValueError(
-                f"Column {column.name!r} of X holds {value!r}, but was fitted on levels such as {levels[0]!r}. "
-                "Pass the same kind of values as in fit."
+                f"categorical_features includes column {table.name(index)!r}, which holds {kind}s. "
+                "Leave it out, or convert the column to text."
             )
-    return np.fromiter(map(codes.__getitem__, values), np.float64, len(values))
+        distinct = _read_distinct(table, index)
+        levels = _find_levels(distinct, has_weight)
+        levels = levels.astype(np.bool_) if kind == "boolean" else levels
+        columns[index], coded[index] = ("category", levels), _codes(distinct, levels.tolist(), np.nan)
+    return replace(table.with_coded(coded), columns=tuple(columns))
 
 
-def encode(columns: Table, categories: Categories) -> Table:
-    """Levels are matched by value, whatever codes the data frame has for them. Missing values become NaN."""
-    numbers = np.empty(columns.shape, order="F")
-    for index, (column, levels) in enumerate(zip(columns.values, categories, strict=True)):
-        numbers[:, index] = _numbers(column) if levels is None else _codes(column, levels)
-    table = replace(read_table(numbers), names=columns.names)
-    table.refuse_infinities(np.isinf(numbers).any(axis=0))
-    return table
+def match_columns(table: Table, columns: Columns, unseen: float = np.nan) -> Table:
+    """The table in numbers, with each column read as the kind that it had in training."""
+    if not table.kinds and not columns:
+        return table
+    n_columns, coded = table.shape[1], {}
+    kinds = zip(table.kinds or ["number"] * n_columns, columns or [("number", None)] * n_columns, strict=True)
+    for index, (given, (kind, levels)) in enumerate(kinds):
+        if levels is not None:
+            coded[index] = _match_levels(table, index, given, levels.tolist(), unseen)
+        elif _ALIKE.get(given, given) != _ALIKE.get(kind, kind):
+            coded[index] = _match_numbers(table, index, given, kind)
+    return replace(table.with_coded(coded), columns=columns)
+
+
+def same_columns(first: Columns, second: Columns) -> bool:
+    def plain(columns: Columns) -> list[Any]:
+        return [_ALIKE.get(kind, kind) if levels is None else levels.tolist() for kind, levels in columns]
+
+    size = max(len(first), len(second))
+    return (plain(first) or ["number"] * size) == (plain(second) or ["number"] * size)
+
+
+def _read_distinct(table: Table, index: int) -> Distinct:
+    name, column = table.name(index), table.column(index)
+    try:
+        values, places = factorize(column)
+    except TypeError as error:
+        raise TypeError(f"Column {name!r} of X holds values that cannot be levels ({error}).") from error
+    if set(map(type, values)) == {str}:
+        return Distinct([*values, None], places)
+
+    values = [None if is_missing(value) else value for value in values]
+    present = [value for value in values if value is not None]
+    if len({(isinstance(value, TEXT), isinstance(value, NUMBERS)) for value in present}) > 1:
+        raise mixed_kinds(name, set(map(type, present)))
+    return Distinct([*map(_as_level, values), None], places)
+
+
+def _as_level(value: Any) -> Any:
+    """One form for equal values, whichever library they came from. Intervals and the like go by their text."""
+    if value is None:
+        return None
+    if isinstance(value, FLAGS):
+        return bool(value)
+    if isinstance(value, NUMBERS):
+        number: Any = value
+        return int(number) if math.isfinite(number) and number == int(number) else float(number)
+    if isinstance(value, dt.datetime) and value.tzinfo:
+        value = value.astimezone(dt.UTC)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str.__str__(value) if isinstance(value, str) else str(value)
+
+
+def _find_levels(distinct: Distinct, has_weight: Array | None) -> Array:
+    """Most frequent first, and equally frequent ones in ascending order."""
+    places = distinct.places if has_weight is None else distinct.places[has_weight]
+    counts = np.bincount(places + 1, minlength=len(distinct.values))[1:]
+    totals: dict[Any, int] = {}
+    for value, count in zip(distinct.values, counts.tolist(), strict=False):
+        if count and value is not None:
+            totals[value] = totals.get(value, 0) + count
+    levels = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+    if not levels or isinstance(levels[0], str):
+        return np.array(levels, object)
+    is_unsigned = set(map(type, levels)) == {int} and min(levels) >= 0 and 2**63 <= max(levels) < 2**64
+    array = np.array(levels, np.uint64 if is_unsigned else None)
+    return array.astype(np.float64) if array.dtype == object else array
+
+
+def _codes(distinct: Distinct, levels: list[Any], unseen: float) -> Array:
+    known = dict(zip(levels, range(len(levels)), strict=True)) | {None: np.nan}
+    codes = [known.get(value, unseen) for value in distinct.values]
+    return np.array(codes, np.float32 if len(levels) <= 2**24 else np.float64)[distinct.places]
+
+
+def _example(distinct: Distinct) -> Any:
+    """A value that some row has, or None if all are missing."""
+    is_present = np.array([value is not None for value in distinct.values])[distinct.places]
+    return distinct.values[distinct.places[is_present.argmax()]]
+
+
+def _match_levels(table: Table, index: int, given: str, levels: list[Any], unseen: float) -> Array:
+    distinct = _read_distinct(table, index)
+    example, is_time = _example(distinct), given not in ("category", "number", "boolean")
+    if levels and example is not None and (is_time or isinstance(example, str) != isinstance(levels[0], str)):
+        raise ValueError(
+            f"Column {table.name(index)!r} of X holds {given + 's' if is_time else repr(example)}, but was fitted on "
+            f"levels such as {levels[0]!r}. Pass the same kind of values as in fit."
+        )
+    return _codes(distinct, levels, unseen)
+
+
+def _match_numbers(table: Table, index: int, given: str, kind: str) -> Array:
+    """A column of another kind will do if all of it is missing, or if it has categories of the numbers wanted."""
+    distinct = _read_distinct(table, index)
+    example = _example(distinct)
+    if example is None:
+        return np.full(table.shape[0], np.nan, np.float32)
+    if given == "category" and kind in ("number", "boolean") and not isinstance(example, str):
+        return np.array(distinct.values, np.float64)[distinct.places]
+    found = repr(example) if given == "category" else f"{given}s"
+    raise ValueError(f"Column {table.name(index)!r} of X must hold {kind}s, as it did in fit, but holds {found}.")

@@ -23,6 +23,8 @@ _OWN_PARAMETERS = """
         How many of the columns each tree sees. `max_features` then draws from those.
     voting : "soft", "hard" or "weighted" (classifiers)
         Average the leaves' shares, or give each tree one vote, or a vote as large as its out-of-bag accuracy.
+    categorical_features : list of names, positions or booleans, or None
+        Columns of numbers to treat as categories. Columns of text or of a categorical type always are.
     max_bins : int
         The most levels that a column keeps. A column with no more distinct values than this keeps them all.
     device : "auto", "cpu", "cuda" or "cuda:N"
@@ -77,6 +79,7 @@ class RandomForestClassifier(Classifier, BaseForest):
         monotonic_cst: Any = None,
         max_features_per_tree: float | str | None = None,
         voting: str = "soft",
+        categorical_features: Any = None,
         max_bins: int = MAX_LEVELS,
         device: str = "auto",
     ) -> None:
@@ -109,6 +112,7 @@ class RandomForestRegressor(Regressor, BaseForest):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         max_features_per_tree: float | str | None = None,
+        categorical_features: Any = None,
         max_bins: int = MAX_LEVELS,
         device: str = "auto",
     ) -> None:
@@ -144,6 +148,7 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         monotonic_cst: Any = None,
         max_features_per_tree: float | str | None = None,
         voting: str = "soft",
+        categorical_features: Any = None,
         max_bins: int = MAX_LEVELS,
         device: str = "auto",
     ) -> None:
@@ -177,6 +182,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         max_features_per_tree: float | str | None = None,
+        categorical_features: Any = None,
         max_bins: int = MAX_LEVELS,
         device: str = "auto",
     ) -> None:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
@@ -13,10 +14,14 @@ from gpuforest_kernels.cpu import id3 as kernels
 from gpuforest_kernels.layout import MAX_LEVELS, MAX_ROWS, Array
 
 from .binning import bin_table
-from .categories import Categories, encode, find_categories, read_columns
+from .categories import learn_columns, match_columns
 from .parameters import check_values
-from .tables import EVERY, HOST, Table, check_columns
+from .tables import EVERY, HOST, Columns, Table, check_columns, read_table
 from .targets import read_labels, read_weights
+
+UNSEEN = -1  # the code of a level that the training rows did not have
+
+Categories = list[list[Any] | None]
 
 
 class ID3Node(NamedTuple):
@@ -32,7 +37,7 @@ class ID3Node(NamedTuple):
 class ID3Classifier(ClassifierMixin, BaseEstimator):
     """One tree, grown on the CPU by information gain, with a branch for each level of a categorical column.
 
-    Columns of strings, booleans or categories are categorical, and columns of numbers are split at a threshold.
+    Columns of strings, booleans or categories are categorical, and numbers and times are split at a threshold.
     Missing values get a branch of their own wherever training rows had them. A row for which a split has no branch,
     since no training row there had its level or lacked the value, stops and takes that node's class shares.
 
@@ -47,6 +52,8 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
     ----------
     categories_ : list
         Each column's levels in ascending order, or None for a numeric column.
+    kinds_ : list
+        Each column's kind: "category", "number", "date", "datetime", "time" or "duration".
     nodes_, counts_ : array
         The tree, breadth first, and each class's weight in each node. `node` and `to_text` read them.
     classes_, n_features_in_, feature_names_in_
@@ -54,6 +61,7 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
     """
 
     categories_: Categories
+    kinds_: list[str]
     classes_: Array
     nodes_: Array
     counts_: Array
@@ -65,17 +73,18 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. X is a data frame, or an array of numbers, strings or both."""
         check_values(self, "max_depth", "min_samples_split")
-        columns = read_columns(X)
-        categories = find_categories(columns)
-        table = encode(columns, categories)
+        table = _read(X)
         codes, outputs = read_labels(y, table.shape[0], HOST)
         classes, labels = outputs[0], column_or_1d(codes, warn=np.ndim(np.asarray(y)) > 1)
         weights = read_weights(sample_weight, table.shape[0], HOST)
+        columns = _ascending_columns(table, weights)
+        categories = [None if levels is None else levels.tolist() for _, levels in columns]
+        table = match_columns(table, columns).on(HOST)
         rows = _sort_rows(table, categories, labels, np.ones(len(labels)) if weights is None else weights)
         nodes, counts = self._grow(rows, len(classes))
 
         fitted = dict(nodes_=nodes, counts_=counts, classes_=classes, categories_=categories)
-        fitted["n_features_in_"] = table.shape[1]
+        fitted.update(n_features_in_=table.shape[1], kinds_=[kind for kind, _ in columns])
         if table.names is not None:
             fitted["feature_names_in_"] = table.names
         self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
@@ -94,10 +103,13 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
     def apply(self, X: Any) -> Array:
         """The number of the node where each row ends: a leaf, or a split that has no branch for it."""
         check_is_fitted(self, "nodes_")
-        columns = read_columns(X)
-        check_columns(columns, self)
-        ends = np.empty(columns.shape[0], np.intp)
-        kernels.walk_id3(self.nodes_, encode(columns, self.categories_).block(EVERY), ends)
+        table = _read(X)
+        check_columns(table, self)
+        levels = (None if own is None else np.array(own, object) for own in self.categories_)
+        table = match_columns(table, tuple(zip(self.kinds_, levels, strict=True)), UNSEEN).on(HOST)
+        values, ends = np.asfortranarray(table.block(EVERY), np.float64), np.empty(table.shape[0], np.intp)
+        table.refuse_infinities(np.isinf(values).any(axis=0))
+        kernels.walk_id3(self.nodes_, values, ends)
         return ends
 
     def predict_proba(self, X: Any) -> Array:
@@ -149,6 +161,27 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _read(X: Any) -> Table:
+    """Booleans are categories here, so they are read as objects where they would otherwise pass for numbers."""
+    if issparse(X):
+        raise TypeError("ID3Classifier takes no sparse matrix. Use X.toarray().")
+    has_flags = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == np.bool_)
+    return read_table(np.asanyarray(X, object) if has_flags else X)
+
+
+def _ascending_columns(table: Table, weights: Array | None) -> Columns:
+    flags = [index for index, kind in enumerate(table.kinds) if kind == "boolean"]
+    columns = learn_columns(table, flags, None if weights is None else weights > 0).columns
+    for index, (_, levels) in enumerate(columns):
+        if levels is not None and len(levels) > MAX_LEVELS:
+            raise ValueError(
+                f"Column {table.name(index)!r} of X has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
+                "Drop it if it identifies rows, or convert it if it holds numbers."
+            )
+    ascending = tuple((kind, None if levels is None else np.sort(levels)) for kind, levels in columns)
+    return ascending or (("number", None),) * table.shape[1]
 
 
 def _sort_rows(table: Table, categories: Categories, labels: Array, weights: Array) -> kernels.Rows:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +11,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpuforest_kernels.layout import CHI2, ENTROPY, MAX_LEVELS, MAX_ROWS, POISSON, SQUARES, Array, Rules
+
+from .tables import Table
 
 CLASS_CRITERIA = {"gini": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "chi2": CHI2}
 REGRESSION_CRITERIA = {"squared_error": SQUARES, "friedman_mse": SQUARES, "poisson": POISSON}
@@ -30,6 +32,7 @@ class Settings:
     min_impurity_decrease: float
     ccp_alpha: float
     monotonic_cst: Any
+    categorical_features: Any
     random_state: Any
     max_bins: int
     device: str
@@ -66,6 +69,12 @@ def _is_feature_count(value: Any) -> bool:
 
 def _is_flag(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
+
+
+def _is_selection(value: Any) -> bool:
+    if isinstance(value, str | bytes) or not isinstance(value, Collection) or getattr(value, "ndim", 1) != 1:
+        return False
+    return any(all(map(test, value)) for test in (_is_flag, _is_whole, lambda item: isinstance(item, str)))
 
 
 def _matches(value: Any, pattern: str) -> bool:
@@ -109,6 +118,10 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: value is None or _is_whole(value, 0, 2**32 - 1) or isinstance(value, np.random.RandomState),
     ),
     "verbose": ("a bool or an int of at least 0", lambda value: _is_flag(value) or _is_whole(value, 0)),
+    "categorical_features": (
+        "None, or a list of column names, of positions, or of a boolean for each column",
+        lambda value: value is None or _is_selection(value),
+    ),
     "max_bins": (f"an int from 2 to {MAX_LEVELS}", lambda value: _is_whole(value, 2, MAX_LEVELS)),
     "device": ("'auto', 'cpu', 'cuda' or 'cuda:N'", lambda value: _matches(value, "auto|cpu|cuda(:[0-9]+)?")),
 }
@@ -164,11 +177,32 @@ def feature_counts(settings: Settings, n_features: int) -> tuple[int, int]:
     return per_tree, _count_features(settings.max_features, per_tree)
 
 
-def resolve_constraints(settings: Settings, n_features: int, n_classes: int, n_outputs: int) -> Array:
+def resolve_categorical(settings: Settings, table: Table) -> list[int]:
+    """The positions of the columns that `categorical_features` marks."""
+    if settings.categorical_features is None:
+        return []
+    wanted, n_features = list(settings.categorical_features), table.shape[1]
+    if wanted and _is_flag(wanted[0]):
+        if len(wanted) != n_features:
+            raise ValueError(f"categorical_features has {len(wanted)} booleans, but X has {n_features} features.")
+        return np.flatnonzero(wanted).tolist()
+    if wanted and isinstance(wanted[0], str):
+        if table.names is None:
+            raise ValueError("categorical_features has names, but X's columns have none. Give their positions.")
+        positions = {name: position for position, name in enumerate(table.names)}
+        if absent := [str(name) for name in wanted if name not in positions]:
+            raise ValueError(f"categorical_features names columns that X lacks: {absent}.")
+        return [positions[name] for name in wanted]
+    if beyond := [int(position) for position in wanted if not 0 <= position < n_features]:
+        raise ValueError(f"categorical_features has the positions {beyond}, but X's run from 0 to {n_features - 1}.")
+    return [int(position) for position in wanted]
+
+
+def resolve_constraints(settings: Settings, table: Table, n_classes: int, n_outputs: int) -> Array:
     """An int8 per feature, or none at all if no feature is constrained."""
     if settings.monotonic_cst is None:
         return np.empty(0, np.int8)
-    constraints = np.asarray(settings.monotonic_cst)
+    constraints, n_features = np.asarray(settings.monotonic_cst), table.shape[1]
     if n_outputs > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if n_classes > 2:
@@ -177,6 +211,12 @@ def resolve_constraints(settings: Settings, n_features: int, n_classes: int, n_o
         raise ValueError(f"monotonic_cst has shape {constraints.shape}, but X has {n_features} features.")
     if not np.isin(constraints, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1. Got {settings.monotonic_cst!r}.")
+    for index, (kind, _) in enumerate(table.columns):
+        if kind == "category" and constraints[index]:
+            raise ValueError(
+                f"monotonic_cst constrains column {table.name(index)!r}, whose categories have no order. "
+                "Use 0 for it, or pass it as numbers."
+            )
     return constraints.astype(np.int8)[: n_features if constraints.any() else 0]
 
 

@@ -1,7 +1,7 @@
-"""X, in whatever form it came, as a table that hands out blocks of floats. The whole is never converted or copied."""
+"""X, in whatever form it came, as a table that hands out blocks of floats. Numbers are never converted whole."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,10 +14,13 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array
 
+from .columns import read_array, read_series
 from .devices import adopt, gpu_holding
 
 EVERY = slice(None)
 HOST = CpuBackend(1)
+
+Columns = tuple[tuple[str, Array | None], ...]  # see `Forest.columns`
 
 
 class Sparse:
@@ -40,6 +43,8 @@ class Sparse:
 
 @dataclass(frozen=True)
 class Table:
+    """If it has categories, it has no blocks until `categories.learn_columns` or `match_columns` has coded them."""
+
     values: Any  # a 2-D array, a Sparse, or a list of columns
     shape: tuple[int, int]
     dtype: type  # of its blocks: float32 if that loses nothing, and otherwise float64
@@ -47,11 +52,37 @@ class Table:
     gpu: int | None = None  # where X lives, if not on the host
     kept: Array | None = None  # the rows of `values` that belong to the table, if not all do
     backend: Backend = HOST  # whose arrays the blocks are
+    kinds: tuple[str, ...] = ()  # of its columns as they came, or () if all are plain numbers
+    columns: Columns = ()  # as the trees know them
+    coded: dict[int, Array] = field(default_factory=dict)  # columns that stand in for those of 2-D `values`
+
+    def name(self, index: int) -> str | int:
+        return index if self.names is None else self.names[index]
+
+    def column(self, index: int) -> Any:
+        """One whole column as it came, on the host."""
+        if isinstance(self.values, list):
+            return self.values[index]
+        if isinstance(self.values, Sparse):
+            return self.values[:, index : index + 1].toarray()[:, 0]
+        return HOST.upload(self.values[:, index])
+
+    def with_coded(self, coded: dict[int, Array]) -> Self:
+        """The table with other numbers in some of its columns."""
+        if not isinstance(self.values, list):
+            return replace(self, coded=coded, dtype=_block_dtype(list(coded.values()), self.dtype))
+        values = [coded.get(index, column) for index, column in enumerate(self.values)]
+        return replace(self, values=values, dtype=_block_dtype(values))
 
     def block(self, rows: slice, columns: slice = EVERY) -> Array:
         """Part of the table, with NaN for missing values. It may share the input's memory."""
         if not isinstance(self.values, list):
-            return self._read(self.values[:, columns], rows)
+            block, chosen = self._read(self.values[:, columns], rows), range(self.shape[1])[columns]
+            coded = [index for index in self.coded if index in chosen]
+            block = block.copy() if coded else block
+            for index in coded:
+                block[:, chosen.index(index)] = self._read(self.coded[index], rows)
+            return block
         pieces = self.values[columns]
         block = self.backend.xp.empty((len(pieces), len(range(self.shape[0])[rows])), self.dtype)
         for index, column in enumerate(pieces):
@@ -68,11 +99,12 @@ class Table:
         """The table on a device, each column in its own dtype. What it cannot hold is sent a block at a time."""
 
         def move(piece: Any) -> Any:
-            is_array = not isinstance(piece, nw.Series | Sparse | np.ma.MaskedArray)
+            is_array = not isinstance(piece, nw.Series | Sparse | np.ma.MaskedArray) and piece.dtype != object
             return backend.upload(piece) if is_array and piece.dtype.isnative and piece.itemsize <= 8 else piece
 
         values = [move(column) for column in self.values] if isinstance(self.values, list) else move(self.values)
-        return replace(self, values=values, backend=backend)
+        coded = {index: move(column) for index, column in self.coded.items()}
+        return replace(self, values=values, coded=coded, backend=backend)
 
     def only(self, rows: Array) -> Self:
         return replace(self, kept=rows, shape=(len(rows), self.shape[1]))
@@ -80,25 +112,22 @@ class Table:
     def refuse_infinities(self, infinite: Array, first_column: int = 0) -> None:
         """`infinite` flags the columns, from `first_column` on, in which there is one."""
         if infinite.any():
-            column = first_column + int(infinite.argmax())
-            name = column if self.names is None else repr(self.names[column])
-            raise ValueError(f"X contains infinity in column {name}. Replace it with a finite number, or with NaN.")
+            name = self.name(first_column + int(infinite.argmax()))
+            raise ValueError(f"X contains infinity in column {name!r}. Replace it with a finite number, or with NaN.")
 
 
 def _plain(piece: Any) -> Array:
     """Values that have a mask of their own become floats with NaN, a piece at a time."""
     if isinstance(piece, nw.Series):
-        try:
-            return piece.cast(nw.Float64).to_numpy()
-        except (TypeError, ValueError) as error:
-            raise _not_numbers(piece) from error
+        return piece.cast(nw.Float64).to_numpy()
     if isinstance(piece, np.ma.MaskedArray):
         return np.ma.filled(piece.astype(np.float64), np.nan)
     return piece.toarray() if issparse(piece) else piece
 
 
-def _block_dtype(dtypes: list[Any]) -> type:
-    return np.float32 if all(dtype is not None and np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
+def _block_dtype(pieces: list[Any], least: type = np.float32) -> type:
+    is_narrow = all(not isinstance(piece, nw.Series) and np.can_cast(piece.dtype, np.float32) for piece in pieces)
+    return least if is_narrow else np.float64
 
 
 def read_table(X: Any) -> Table:
@@ -107,16 +136,18 @@ def read_table(X: Any) -> Table:
     elif issparse(X):
         if X.ndim != 2 or X.dtype.kind not in "biuf":
             raise ValueError(f"X must be a 2-D matrix of real numbers. Got a {X.ndim}-D one of {X.dtype}.")
-        table = Table(Sparse(X), X.shape, _block_dtype([X.dtype]))
+        table = Table(Sparse(X), X.shape, _block_dtype([X]))
     else:
         gpu, X = gpu_holding(X), adopt(X)
         is_ready = (gpu is not None or isinstance(X, np.ndarray)) and X.ndim == 2 and X.dtype.kind in "biuf"
         if gpu is not None and not is_ready:
             raise ValueError(f"X must be a 2-D array of real numbers. Got a {X.ndim}-D array of {X.dtype}.")
         if not is_ready or isinstance(X, np.matrix):
-            X = check_array(X, ensure_all_finite=False, input_name="X")
-            X = X if X.dtype.kind in "biuf" else check_array(X, dtype=np.float64, ensure_all_finite=False)
-        table = Table(X, X.shape, _block_dtype([X.dtype]), gpu=gpu)
+            X = _as_array(X)
+        if X.dtype.kind in "biuf":
+            table = Table(X, X.shape, _block_dtype([X]), gpu=gpu)
+        else:
+            table = _from_columns([read_array(index, column) for index, column in enumerate(X.T)], X.shape)
 
     for size, what in zip(table.shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
@@ -124,31 +155,27 @@ def read_table(X: Any) -> Table:
     return table
 
 
+def _as_array(X: Any) -> Array:
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), None if X.dtype.kind not in "mM" else X.dtype.type("NaT"), X.data)
+    elif isinstance(X, np.ndarray) and X.dtype.kind == "T":
+        X = X.astype(object)
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    # NumPy turns the numbers in a list into strings if there are strings among them.
+    return np.array(X, object) if array.dtype.kind in "SU" and not isinstance(X, np.ndarray) else array
+
+
 def _read_frame(frame: nw.DataFrame[Any]) -> Table:
-    columns = [_read_column(column) for column in frame.iter_columns()]
-    dtype = _block_dtype([column.dtype if isinstance(column, np.ndarray) else None for column in columns])
     is_text = [isinstance(name, str) for name in frame.columns]
     if any(is_text) and not all(is_text):
         raise TypeError("X's column names must be all strings or none. Use X.columns = X.columns.astype(str).")
-    return Table(columns, frame.shape, dtype, np.array(frame.columns, object) if all(is_text) else None)
+    names = np.array(frame.columns, object) if all(is_text) else None
+    return _from_columns([read_series(series) for series in frame.iter_columns()], frame.shape, names)
 
 
-def _read_column(column: nw.Series[Any]) -> Any:
-    """The column as an array, or as itself if it would take a conversion to become one."""
-    kind, storage = column.dtype, getattr(column.to_native(), "dtype", None)
-    if isinstance(storage, np.dtype) and storage.kind in "biuf":
-        return column.to_numpy()
-    if (kind.is_float() or kind.is_integer() or kind == nw.Boolean) and column.null_count() == 0:
-        return column.to_numpy()
-    if kind.is_numeric() or kind in (nw.Boolean, nw.Object, nw.Unknown):
-        return column
-    raise _not_numbers(column)
-
-
-def _not_numbers(column: nw.Series[Any]) -> ValueError:
-    return ValueError(
-        f"Column {column.name!r} of X holds {column.dtype}, not numbers. Encode it as numbers, or drop it."
-    )
+def _from_columns(columns: list[tuple[str, Any]], shape: tuple[int, int], names: Array | None = None) -> Table:
+    kinds, values = tuple(kind for kind, _ in columns), [values for _, values in columns]
+    return Table(values, shape, _block_dtype(values), names, kinds=() if set(kinds) == {"number"} else kinds)
 
 
 def check_columns(table: Table, estimator: Any) -> None:

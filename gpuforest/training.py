@@ -1,4 +1,4 @@
-"""One fit, from checked input to a forest: drop rows without weight, bin, grow, prune, and vote out of bag."""
+"""One fit, from input to a forest: code levels, drop weightless rows, bin, grow, prune, and vote out of bag."""
 
 import math
 from dataclasses import replace
@@ -10,9 +10,10 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Rules, Sampling, TrainingSet
 
 from .binning import bin_table, merged_in_float32
+from .categories import learn_columns, same_columns
 from .devices import cpu_backend
 from .forest import Forest, join
-from .parameters import Settings, feature_counts, resolve_constraints, resolve_rules
+from .parameters import Settings, feature_counts, resolve_categorical, resolve_constraints, resolve_rules
 from .progress import Progress
 from .pruning import enforce_monotonic, prune
 from .sampling import balance_subsamples, draw_seeds, feature_masks, plan_sampling
@@ -50,16 +51,19 @@ def train(
     settings: Settings, table: Table, targets: Targets, weights: Array | None, earlier: Fit | None, backend: Backend
 ) -> Fit:
     """Grow the trees that an `earlier` fit lacks, or all of them."""
-    table, progress = table.on(backend), Progress(bool(settings.verbose), backend.name)
+    progress = Progress(bool(settings.verbose), backend.name)
+    table = _code_levels(settings, table, weights, backend).on(backend)
     data = _drop_weightless(table, targets, weights, backend)
     training, sampling, rules = _prepare(settings, data, targets, backend)
     progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
 
     history = _describe(data, training, sampling, backend)
-    if earlier and earlier.history["fingerprint"] != history["fingerprint"]:
+    if earlier and not (
+        earlier.history["fingerprint"] == history["fingerprint"] and same_columns(earlier.forest.columns, table.columns)
+    ):
         raise ValueError(
-            "warm_start adds trees to a forest, so X, y, the weights, max_samples and max_bins must be those of the "
-            "first fit. To learn from other data, set warm_start=False."
+            "warm_start adds trees to a forest, so X, y, the weights, categorical_features, max_samples and max_bins "
+            "must be those of the first fit. To learn from other data, set warm_start=False."
         )
     seeds = draw_seeds(settings.random_state, settings.n_estimators, earlier.forest.n_trees if earlier else 0)
     history["seeds"] = np.concatenate([earlier.history["seeds"], seeds]) if earlier else seeds
@@ -83,6 +87,12 @@ def train(
         votes = backend.download(out_of_bag_votes(forest, data.table, sampling, history["seeds"], backend))
     progress.say("scored the rows out of bag")
     return Fit(forest, history, _add_weightless(forest, votes, table, targets, history["kept"], backend))
+
+
+def _code_levels(settings: Settings, table: Table, weights: Array | None, backend: Backend) -> Table:
+    marked = resolve_categorical(settings, table)
+    is_counted = weights is not None and (marked or "category" in table.kinds)
+    return learn_columns(table, marked, backend.download(weights) > 0 if is_counted else None)
 
 
 def _drop_weightless(table: Table, targets: Targets, weights: Array | None, backend: Backend) -> Data:
@@ -116,7 +126,7 @@ def _add_weightless(
 def _prepare(settings: Settings, data: Data, given: Targets, backend: Backend) -> tuple[TrainingSet, Sampling, Rules]:
     """What the kernels grow from. Several outputs are grown as regression on a matrix, with classes one-hot."""
     xp, (n_rows, n_outputs), n_classes = backend.xp, data.values.shape, sum(map(len, data.classes))
-    constraints = resolve_constraints(settings, data.table.shape[1], sum(map(len, given.classes)), n_outputs)
+    constraints = resolve_constraints(settings, data.table, sum(map(len, given.classes)), n_outputs)
     if n_outputs > 1 and settings.voting != "soft":
         raise ValueError(f"voting={settings.voting!r} takes one output, and y has {n_outputs}. Use voting='soft'.")
 
@@ -178,7 +188,7 @@ def _grow(settings: Settings, data: Data, plan: tuple, seeds: Array, progress: P
     batches = (batch for some, own in groups for batch in backend.grow(training, own, rules, seeds[some], masks[some]))
     trees = join(progress.count(batches, len(seeds)), len(seeds), backend)
 
-    forest = Forest(trees, n_features, rules.criterion, data.classes, data.values.shape[1])
+    forest = Forest(trees, n_features, rules.criterion, data.classes, data.values.shape[1], columns=data.table.columns)
     if data.classes:
         forest.trees = trees._replace(leaf_errors=np.empty(0))
     cpu = cpu_backend(settings.n_jobs)

@@ -1,4 +1,4 @@
-"""Single trees, with the parameters of their scikit-learn namesakes, and `n_jobs`, `max_bins` and `device`."""
+"""Single trees, with scikit-learn's parameters, and `n_jobs`, `categorical_features`, `max_bins` and `device`."""
 
 from typing import Any
 
@@ -61,6 +61,7 @@ class DecisionTreeClassifier(Classifier, BaseTree):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
         max_bins: int = MAX_LEVELS,
         device: str = "auto",
     ) -> None:
@@ -87,6 +88,7 @@ class DecisionTreeRegressor(Regressor, BaseTree):
         random_state: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
+        categorical_features: Any = None,
         max_bins: int = MAX_LEVELS,
         device: str = "auto",
     ) -> None:
