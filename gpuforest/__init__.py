@@ -2,6 +2,7 @@
 
 from .forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from .id3 import ID3Classifier
+from .model_file import load
 from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
@@ -12,5 +13,6 @@ __all__ = [
     "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "load",
 ]
 __version__ = "0.1.0"

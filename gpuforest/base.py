@@ -112,3 +112,9 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def save(self, path: Any) -> None:
+        """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
+        from .model_file import save  # which imports every estimator
+
+        save(self, path)

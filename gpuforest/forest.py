@@ -10,8 +10,8 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Trees, many_classes
 
-FORMAT = 1  # of the pickled state
-_FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns"
+FORMAT = 1  # of the model file, and of the pickled state
+FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns"
 
 
 def takes_sets(columns: tuple[tuple[str, Array | None], ...]) -> Array:
@@ -117,14 +117,14 @@ class Forest:
         return f"<Forest of {self.n_trees:,} trees and {self.n_nodes:,} nodes>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, **{name: getattr(self, name) for name in _FACTS}, **self.trees._asdict()}
+        return {"format": FORMAT, **{name: getattr(self, name) for name in FACTS}, **self.trees._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(f"This model has format {state['format']}, from a newer gpuforest. Upgrade to open it.")
         trees = Trees(*(state[name] for name in Trees._fields))
         self.trees, self._copies = trees._replace(nodes=trees.nodes.view(NODE)), {}
-        self.__dict__.update({name: state[name] for name in _FACTS})
+        self.__dict__.update({name: state[name] for name in FACTS})
 
 
 def join(batches: Iterable[Trees], n_trees: int, backend: Backend) -> Trees:

@@ -145,6 +145,12 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
                 pending.append((child, depth + 1, f"{name} {_describe_branch(branch, node.threshold)} -> "))
         return "\n".join(lines)
 
+    def save(self, path: Any) -> None:
+        """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
+        from .model_file import save  # which imports every estimator
+
+        save(self, path)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
