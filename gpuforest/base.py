@@ -108,7 +108,7 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
     def feature_importances_(self) -> Array:
         """Each feature's share of the impurity that the trees remove."""
         check_is_fitted(self, "forest_")
-        return impurity_importances(self.forest_, devices.cpu_backend(self.n_jobs))
+        return impurity_importances(self.forest_.unclipped(), devices.cpu_backend(self.n_jobs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """The fitted model: a few flat host arrays, with no object per tree or node."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Model, Trees, many_classes
 
 FORMAT = 1  # of the model file, and of the pickled state
-FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns"
+FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns", "unclipped_values"
 
 
 def takes_sets(columns: tuple[tuple[str, Array | None], ...]) -> Array:
@@ -35,6 +35,8 @@ class Forest:
     # "time", "duration" or "category". Only a category has levels: its values, most frequent first. The trees see a
     # level's place among them.
     columns: tuple[tuple[str, Array | None], ...] = ()
+    # Under monotonic constraints: the leaves' means before they were clipped, in the order of the nodes.
+    unclipped_values: Array = field(default_factory=lambda: np.empty(0))
     _copies: dict[str, Model] = field(default_factory=dict, init=False)
 
     @property
@@ -81,6 +83,14 @@ class Forest:
             if (lows.searchsorted(thresholds, "right") > highs.searchsorted(thresholds, "right")).any():
                 return True
         return False
+
+    def unclipped(self) -> "Forest":
+        """The forest that describes the training rows, whose impurities clipping would change."""
+        if not len(self.unclipped_values):
+            return self
+        nodes = self.trees.nodes.copy()
+        nodes["value"][nodes["child"] < 0] = self.unclipped_values
+        return replace(self, trees=self.trees._replace(nodes=nodes), unclipped_values=np.empty(0))
 
     def winners(self) -> Array:
         """For each leaf among the nodes, the class with the greatest share; the first of equals."""

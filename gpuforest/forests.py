@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.layout import MAX_LEVELS, Array
 
 from .base import BaseTrees
-from .sampling import list_draws
+from .history import list_draws
 from .sklearn_export import ForestExport, register
 from .statistics import decision_path
 from .tables import HOST

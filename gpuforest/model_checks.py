@@ -51,6 +51,8 @@ def check_facts(forest: Forest) -> None:
 def check_trees_model(model: Any, is_classifier: bool) -> None:
     forest, weights = model.forest_, model.forest_.tree_weights
     _check_names(model)
+    n_leaves = len(forest.trees.leaf_weights) if len(forest.unclipped_values) and not forest.has_shares else 0
+    require(_is_vector(forest.unclipped_values, np.float64, n_leaves), "the unclipped values do not fit the leaves")
     require(model.n_features_in_ == forest.n_features, "the columns do not fit the trees")
     require(_is_integer(model.n_outputs_, forest.n_outputs, forest.n_outputs), "the outputs do not fit the trees")
     require(is_classifier == bool(forest.classes), "the trees are for another task")

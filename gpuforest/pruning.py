@@ -68,7 +68,10 @@ def enforce_monotonic(forest: Forest, constraints: Array) -> Forest:
         raise ValueError(f"Expected a constraint for each of {forest.n_features} features. Got {constraints.shape}.")
     if not constraints.any() or forest.n_classes == 1:
         return forest
-    clipped = replace(forest, trees=forest.trees._replace(nodes=forest.trees.nodes.copy()))
+    nodes = forest.trees.nodes.copy()
+    clipped = replace(
+        forest, trees=forest.trees._replace(nodes=nodes), unclipped_values=nodes["value"][nodes["child"] < 0]
+    )
     for tree in range(forest.n_trees):
         means = node_statistics(forest, tree, means=True).means[:, -1].copy()
         pruning.clip_leaves(clipped.tree_nodes(tree), means, constraints, *np.empty((2, len(means))))

@@ -75,12 +75,3 @@ def balance_subsamples(
                 weights[tree] /= xp.maximum(xp.bincount(codes[:, output], counts[tree]), 1)[codes[:, output]]
             weights[tree] *= sampling.total_weight / _odds(weights[tree], xp)[1]
         yield some, sampling._replace(n_draws=0, odds=sampling.odds[:0], weights=weights)
-
-
-def list_draws(history: dict[str, Any], cpu: Backend) -> list[Array]:
-    """The rows that each tree of a fit drew, ascending, with repeats. See `training.Fit.history`."""
-    rows = np.arange(history["n_rows"], dtype=np.int32) if history["kept"] is None else history["kept"].astype(np.int32)
-    if history["n_draws"] == 0:
-        return [rows.copy() for _ in history["seeds"]]
-    sampling = Sampling(history["n_draws"], np.array(history["odds"]), np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
-    return [np.repeat(rows, cpu.count_draws(sampling, len(rows), seed)[0]) for seed in history["seeds"][:, None]]

@@ -10,10 +10,9 @@ from sklearn import ensemble, tree
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array, left_child
 
-from .devices import count_threads
+from .devices import cpu_backend
 from .forest import Forest
 from .statistics import node_statistics, partial_dependence
 
@@ -37,6 +36,7 @@ _SHARED_ATTRIBUTES = (
 
 # The trees exported so far, by their number. They are never pickled or cloned, and they go when their forest does.
 _exported: WeakKeyDictionary[Forest, dict[int, Any]] = WeakKeyDictionary()
+_unclipped_forests: WeakKeyDictionary[Forest, Forest] = WeakKeyDictionary()
 
 
 class ExportError(ValueError, AttributeError):
@@ -97,15 +97,20 @@ def _fitted_forest(estimator: Any) -> Forest:
 
 def _exportable_forest(estimator: Any) -> Forest:
     forest = _fitted_forest(estimator)
-    if (voting := getattr(estimator, "voting", "soft")) != "soft":
+    if forest.tree_weights is not None:
         raise ExportError(
-            f"scikit-learn's forests average their trees' probabilities, and would not predict as voting={voting!r} "
-            "does. To export the model, fit it with voting='soft'."
+            "scikit-learn's forests average their trees' probabilities, and would not predict as hard or weighted "
+            "voting does. Use to_treelite(), or fit the model with voting='soft'."
         )
-    if getattr(forest, "needs_float64", False):
+    if any(kind not in ("number", "boolean") for kind, _ in forest.columns):
+        raise ExportError(
+            "scikit-learn's trees take only numbers, and cannot split on a set of levels, but this model has categories "
+            "or times among its columns. Use to_treelite(), or fit the model on columns that you have encoded."
+        )
+    if forest.needs_float64:
         raise ExportError(
             "scikit-learn's trees read X as float32, which merges training values that this model's splits separate. "
-            "To export the model, fit it on X.astype('float32'), after subtracting any large offset from its columns."
+            "Use to_treelite(), or fit it on X.astype('float32'), after subtracting any large offset from its columns."
         )
     return forest
 
@@ -134,7 +139,9 @@ def _give_tree(stock: Any, estimator: Any, index: int) -> Any:
     nodes["feature"] = np.where(is_split, ours["feature"], TREE_UNDEFINED)
     nodes["threshold"] = np.where(is_split, _round_down(ours["value"]), TREE_UNDEFINED)
     nodes["missing_go_to_left"] = is_split & (ours["child"] == left)
-    nodes["impurity"] = statistics.impurities
+    nodes["impurity"] = (
+        node_statistics(_unclipped(forest), index).impurities if len(forest.unclipped_values) else statistics.impurities
+    )
     nodes["n_node_samples"] = statistics.rows
     nodes["weighted_n_node_samples"] = statistics.weights
 
@@ -148,6 +155,12 @@ def _give_tree(stock: Any, estimator: Any, index: int) -> Any:
     depth = int(statistics.depths.max())
     stock.tree_.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
     return stock
+
+
+def _unclipped(forest: Forest) -> Forest:
+    if forest not in _unclipped_forests:
+        _unclipped_forests[forest] = forest.unclipped()
+    return _unclipped_forests[forest]
 
 
 def _round_down(thresholds: Array) -> Array:
@@ -197,8 +210,7 @@ class _Export:
 
     def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Array:
         """`partial_dependence` calls this on registered regressors. It needs no export, and so is never refused."""
-        cpu = CpuBackend(count_threads(getattr(self, "n_jobs", 1)))
-        return partial_dependence(_fitted_forest(self), grid, target_features, cpu)
+        return partial_dependence(_fitted_forest(self), grid, target_features, cpu_backend(vars(self).get("n_jobs")))
 
 
 class ForestExport(_Export):
@@ -210,10 +222,19 @@ class ForestExport(_Export):
         return Members(self)
 
     @property
-    def estimator_(self) -> Any:
+    def estimator(self) -> Any:
         """An unfitted scikit-learn tree of the kind in `estimators_`."""
-        _fitted_forest(self)
         return _namesake(type(self))().estimator
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The parameters that those trees take from the forest."""
+        return _namesake(type(self))().estimator_params
+
+    @property
+    def estimator_(self) -> Any:
+        _fitted_forest(self)
+        return self.estimator
 
     def __len__(self) -> int:
         return _fitted_forest(self).n_trees

@@ -89,12 +89,17 @@ def partial_dependence(forest: Forest, grid: Array, features: Array, cpu: Backen
 
     The other features are averaged out by the training weight on each side of their splits.
     """
-    grid, columns = np.array(grid, np.float64, order="C"), np.full(forest.n_features, -1)
+    grid, columns = np.array(grid, object), np.full(forest.n_features, -1)
+    for values, feature in zip(grid.T, features if forest.columns else (), strict=False):
+        if (levels := forest.columns[feature][1]) is not None:
+            places = {level: place for place, level in enumerate(levels.tolist())}
+            values[:] = [places.get(value, np.nan) for value in values]
+    points = np.array(grid, np.float64, order="C"), np.array(forest.takes_sets)
     columns[features] = np.arange(len(features))
 
     def dependence_of(tree: int) -> Array:
         result = np.zeros((forest.n_outputs, len(grid)))
-        add_dependence(forest.tree_nodes(tree), node_statistics(forest, tree, means=True), columns, grid, result)
+        add_dependence(forest.tree_nodes(tree), node_statistics(forest, tree, means=True), columns, points, result)
         return result
 
     return sum(cpu.map(dependence_of, range(forest.n_trees))) / forest.n_trees

@@ -119,7 +119,8 @@ def weigh_classes(
     """The rows' weights times their classes'. With `by_weight`, "balanced" evens out the weights and not the rows."""
     n_outputs = len(targets.classes)
     per_output = class_weight if isinstance(class_weight, list) else [class_weight] * n_outputs
-    if len(per_output) != n_outputs or (isinstance(class_weight, dict) and n_outputs > 1):
+    is_malformed = isinstance(class_weight, list) and not all(isinstance(given, dict) for given in class_weight)
+    if is_malformed or len(per_output) != n_outputs or (isinstance(class_weight, dict) and n_outputs > 1):
         raise ValueError(f"y has {n_outputs} output(s), so class_weight needs a list with a dict for each.")
 
     result = backend.xp.ones(len(targets.values)) if weights is None else weights

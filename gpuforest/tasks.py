@@ -75,6 +75,8 @@ class Classifier(ClassifierMixin, BaseTrees):
 
 
 class Regressor(RegressorMixin, BaseTrees):
+    class_weight = None  # as scikit-learn's regressors have it
+
     def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
         return read_targets(y, n_rows, settings.criterion == POISSON, backend), read_weights(weights, n_rows, backend)
 

@@ -12,7 +12,8 @@ from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Rules, Sampling, T
 from .binning import bin_table, merged_in_float32
 from .categories import learn_columns, same_columns
 from .devices import cpu_backend
-from .forest import Forest, join
+from .forest import Forest, join, takes_sets
+from .history import History, is_same_data, record
 from .parameters import Settings, feature_counts, resolve_categorical, resolve_constraints, resolve_rules
 from .progress import Progress
 from .pruning import enforce_monotonic, prune
@@ -20,8 +21,6 @@ from .sampling import balance_subsamples, draw_seeds, feature_masks, plan_sampli
 from .tables import Table
 from .targets import Targets
 from .voting import average_votes, out_of_bag_votes, weigh_out_of_bag
-
-FINGERPRINT_ROWS = 1000
 
 
 class OutOfBag(NamedTuple):
@@ -34,7 +33,7 @@ class OutOfBag(NamedTuple):
 
 class Fit(NamedTuple):
     forest: Forest
-    history: dict[str, Any]  # what a warm start checks and `estimators_samples_` replays: plain values, on the host
+    history: History
     out_of_bag: OutOfBag | None = None
 
 
@@ -57,13 +56,13 @@ def train(
     training, sampling, rules = _prepare(settings, data, targets, backend)
     progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
 
-    history = _describe(data, training, sampling, backend)
-    if earlier and not (
-        earlier.history["fingerprint"] == history["fingerprint"] and same_columns(earlier.forest.columns, table.columns)
-    ):
+    facts = [settings.criterion, [labels.tolist() for labels in targets.classes]]
+    rows = data.values, data.weights, data.table.kept
+    history = record(training, sampling, rows, facts, bool(settings.warm_start), backend)
+    if earlier and not (is_same_data(earlier.history, history) and same_columns(earlier.forest.columns, table.columns)):
         raise ValueError(
-            "warm_start adds trees to a forest, so X, y, the weights, categorical_features, max_samples and max_bins "
-            "must be those of the first fit. To learn from other data, set warm_start=False."
+            "warm_start adds trees to a forest, so X, y, the weights, criterion, monotonic_cst, categorical_features, "
+            "max_samples and max_bins must be those of the first fit. To learn from other data, set warm_start=False."
         )
     seeds = draw_seeds(settings.random_state, settings.n_estimators, earlier.forest.n_trees if earlier else 0)
     history["seeds"] = np.concatenate([earlier.history["seeds"], seeds]) if earlier else seeds
@@ -73,6 +72,7 @@ def train(
         forests.append(_grow(settings, data, (training, sampling, rules), seeds, progress, backend))
     if len(forests) == 2:
         forests[1].trees = join([forest.trees for forest in forests], settings.n_estimators, cpu_backend(1))
+        forests[1].unclipped_values = np.concatenate([forest.unclipped_values for forest in forests])
     forest = replace(forests[-1], tree_weights=None if settings.voting == "soft" else np.ones(settings.n_estimators))
     del training
 
@@ -140,12 +140,12 @@ def _prepare(settings: Settings, data: Data, given: Targets, backend: Backend) -
 
     sampling = plan_sampling(settings.bootstrap, settings.max_samples, data.weights, targets, n_classes, backend)
     rules = resolve_rules(settings, data.table.shape, sampling.total_weight, _greatest_impurity(settings, data))
-    training = bin_table(data.table, xp.ascontiguousarray(targets), int(settings.max_bins), backend)
-    return (
-        training._replace(outputs=outputs, constraints=backend.upload(constraints)),
-        sampling,
-        rules._replace(n_classes=n_classes, n_channels=outputs.shape[1], is_monotonic=int(len(constraints) > 0), has_sets=int(training.takes_sets.size > 0)),
+    training = bin_table(
+        data.table, xp.ascontiguousarray(targets), int(settings.max_bins), backend, takes_sets(data.table.columns)
     )
+    rules = rules._replace(n_classes=n_classes, n_channels=outputs.shape[1])
+    rules = rules._replace(is_monotonic=int(len(constraints) > 0), has_sets=int(training.takes_sets.size > 0))
+    return training._replace(outputs=outputs, constraints=backend.upload(constraints)), sampling, rules
 
 
 def _greatest_impurity(settings: Settings, data: Data) -> float:
@@ -157,26 +157,6 @@ def _greatest_impurity(settings: Settings, data: Data) -> float:
         return math.log2(n_classes) if settings.criterion == ENTROPY else 1 - 1 / n_classes
     least, greatest = float(data.values.min()), float(data.values.max())
     return greatest / math.e if settings.criterion == POISSON else (greatest - least) ** 2 / 4
-
-
-def _describe(data: Data, training: TrainingSet, sampling: Sampling, backend: Backend) -> dict[str, Any]:
-    """The fingerprint of the data reads every level, target and weight, but only a sample of the binned rows."""
-    some = slice(None, None, -(-len(data.values) // FINGERPRINT_ROWS))
-    arrays = training.levels.values, training.bins[some], data.values, data.weights
-    checksums = [_checksum(array, backend) for array in arrays if array is not None]
-    return {
-        "fingerprint": (*data.table.shape, sampling.n_draws, *checksums),
-        "n_rows": len(data.values),
-        "kept": None if data.table.kept is None else backend.download(data.table.kept),
-        "n_draws": sampling.n_draws,
-        "odds": backend.download(sampling.odds),
-    }
-
-
-def _checksum(array: Array, backend: Backend) -> int:
-    """Of the values and their order, in integers that wrap around alike on every device."""
-    bits = array.astype(np.float64).ravel().view(np.int64)
-    return int(((bits ^ (bits >> 32)) * backend.xp.arange(1, 2 * len(bits), 2)).sum())
 
 
 def _grow(settings: Settings, data: Data, plan: tuple, seeds: Array, progress: Progress, backend: Backend) -> Forest:
@@ -195,8 +175,6 @@ def _grow(settings: Settings, data: Data, plan: tuple, seeds: Array, progress: P
     forest = prune(forest, cpu, settings.min_impurity_decrease, settings.max_leaf_nodes, settings.ccp_alpha)
     if rules.is_monotonic:
         forest = enforce_monotonic(forest, backend.download(training.constraints))
-    return (
-        forest
-        if data.table.dtype is np.float32
-        else replace(forest, merged=merged_in_float32(training.levels, backend))
-    )
+    if data.table.dtype is not np.float32:
+        forest.merged = merged_in_float32(training.levels, backend)
+    return forest

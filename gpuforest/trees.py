@@ -1,9 +1,10 @@
 """Single trees, with scikit-learn's parameters, and `n_jobs`, `categorical_features`, `max_bins` and `device`."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.layout import MAX_LEVELS, Array
@@ -17,11 +18,23 @@ from .tasks import Classifier, Regressor
 
 
 class BaseTree(TreeExport, BaseTrees):
-    def apply(self, X: Any) -> Array:
+    """scikit-learn's trees skip their checks given `check_input=False`. These accept it, but check all the same."""
+
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        return super().fit(X, y, sample_weight)
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        return super().predict(X)  # type: ignore[misc]  # from the task's mixin
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
         """The leaf that each row ends at, as its node's number in `tree_`."""
         return self._leaves(X)[:, 0]
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix of the nodes that each row passes."""
         leaves = HOST.upload(self._leaves(X))
         return decision_path(self.forest_, leaves)[0]
@@ -36,12 +49,14 @@ class BaseTree(TreeExport, BaseTrees):
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Each `ccp_alphas` at which the unpruned tree loses a split, and the `impurities` of its leaves then."""
-        alphas, impurities = pruning_path(clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).forest_)
+        alphas, impurities = pruning_path(
+            clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight).forest_.unclipped()
+        )
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
 @register
-class DecisionTreeClassifier(Classifier, BaseTree):
+class DecisionTreeClassifier(BaseTree, Classifier):
     """One classification tree, for a GPU or the CPU."""
 
     def __init__(
@@ -67,9 +82,12 @@ class DecisionTreeClassifier(Classifier, BaseTree):
     ) -> None:
         self._keep_parameters(locals())
 
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        return super().predict_proba(X)
+
 
 @register
-class DecisionTreeRegressor(Regressor, BaseTree):
+class DecisionTreeRegressor(BaseTree, Regressor):
     """One regression tree, for a GPU or the CPU."""
 
     def __init__(

@@ -285,7 +285,7 @@ def full_gpu(monkeypatch):
             raise MemoryError("out of memory allocating 120 bytes")
 
     monkeypatch.setattr(devices, "open_gpu", lambda number: FullGpu(1))
-    monkeypatch.setattr(devices, "WORTH_GPU", 0)
+    monkeypatch.setattr(devices.Work, "on_cpu", lambda *_: 1e9)
 
 
 def test_too_little_device_memory_is_an_error_if_the_gpu_was_asked_for(model, full_gpu):
@@ -334,7 +334,7 @@ TRY_EACH_DEVICE = """
 import json
 from gpuforest import RandomForestClassifier, devices
 
-devices.WORTH_GPU = 0
+devices.Work.on_cpu = lambda *_: 1e9
 X, y, seen = [[0.0], [1.0]], [0, 1], {}
 try:
     RandomForestClassifier(1, device="cuda").fit(X, y)

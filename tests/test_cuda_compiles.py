@@ -45,6 +45,7 @@ def launches(cuda, monkeypatch):
         X, y = make_data(3, n_rows=8000)
         forest = make_forest(3, n_estimators=1, max_depth=9, device=cuda).fit(X, y)
         make_forest(3, n_estimators=1, max_depth=2, device=cuda).fit(X[:99], np.stack([y, y], axis=1)[:99])
+        make_forest(3, n_estimators=1, categorical_features=[3], device=cuda).fit(X[:99], y[:99])
         votes(forest, X[:9]), votes(forest, X[:9].astype(np.float64))
     return LAUNCHES
 

@@ -45,7 +45,8 @@ def assert_same_on_both(forest, X, y, weights=None):
     on_cpu, on_gpu = (clone(forest).set_params(device=device).fit(X, y, weights) for device in ("cpu", "cuda"))
     assert (on_cpu.device_, on_gpu.device_) == ("cpu", "cuda:0")
     assert_same_trees(on_cpu, on_gpu)
-    np.testing.assert_array_equal(votes(on_cpu, X[:50_000] + 0.01), votes(on_gpu, X[:50_000] + 0.01))
+    queries = np.concatenate([X[:25_000], X[:25_000] + 0.01])
+    np.testing.assert_array_equal(votes(on_cpu, queries), votes(on_gpu, queries))
     return on_cpu, on_gpu
 
 
@@ -96,6 +97,7 @@ ANY_TASK = [
     {"min_impurity_decrease": 0.005, "max_leaf_nodes": 30, "ccp_alpha": 0.006},
 ]
 MONOTONIC = {"monotonic_cst": [1, -1, 0, 1, 0, 1, 0]}
+CATEGORIES = {"categorical_features": [0, 2, 3, 6]}
 OPTIONS = [
     *[(n_classes, parameters) for n_classes in (0, 2, 10) for parameters in ANY_TASK],
     *[(n_classes, {"criterion": criterion}) for n_classes in (2, 10) for criterion in ("entropy", "chi2")],
@@ -106,6 +108,8 @@ OPTIONS = [
     (0, MONOTONIC),
     (2, MONOTONIC),
     (0, {"criterion": "poisson", "extra": True, **MONOTONIC}),
+    *[(n_classes, {**CATEGORIES, **more}) for n_classes in (0, 2, 10) for more in ({}, {"extra": True})],
+    (3, {"outputs": 2, **CATEGORIES}),
     (0, {"outputs": 3}),
     (0, {"outputs": 2, "criterion": "poisson", "min_samples_leaf": 2}),
     (3, {"outputs": 3}),
@@ -117,6 +121,8 @@ def assert_option_is_the_same_on_both(n_classes, parameters, n_rows):
     parameters, (X, y) = dict(parameters), make_data(n_classes, n_rows, missing=True)
     if parameters.get("criterion") == "poisson":
         y = np.maximum(y, 0).round()
+    if "categorical_features" in parameters:  # few levels, nearly 64, two, and more than a set holds
+        X[:, 0], X[:, 2], X[:, 6] = X[:, 0].round(), (X[:, 2] * 20).round().clip(-31, 32), (X[:, 6] * 50).round()
     if n_outputs := parameters.pop("outputs", None):
         y = np.stack([np.roll(y, output) for output in range(n_outputs)], axis=1)
     on_cpu, on_gpu = assert_same_on_both(make_forest(n_classes, **parameters), X, y)

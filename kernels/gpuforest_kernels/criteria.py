@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arithmetic import Number, maximum, minimum, reinterpret, to_float32, to_int32, where
+from .arithmetic import Number, maximum, minimum, reinterpret, to_float32, to_float64, to_int32, where
 from .compilation import inline
 from .layout import CHI2, ENTROPY, POISSON, Rules, has_shares
 
@@ -20,6 +20,7 @@ _FORBIDDEN = np.float32(-np.inf)  # a term that rules its split out
 _SHRINK = np.float32(2**-40)
 _ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 _LOG_2, _TWO, _TWO_THIRDS, _TWO_FIFTHS, _TWO_SEVENTHS = np.array([np.log(2), 2, 2 / 3, 2 / 5, 2 / 7], np.float32)
+_HALF, _SIXTH, _TWELFTH, _TWENTIETH, _SERIES_LIMIT = np.array([1 / 2, 1 / 6, 1 / 12, 1 / 20, 1 / 256], np.float32)
 
 
 class Limits(NamedTuple):
@@ -55,6 +56,23 @@ def information(left: Number, total: int, left_weight: Number, weight: int) -> N
 
 
 @inline
+def _excess_deviance(actual: Number, expected: Number, excess: Number) -> Number:
+    """actual x log(actual / expected) - excess, where excess is actual - expected. Near zero the two would cancel."""
+    ratio = excess / expected
+    series = excess * ratio * (_HALF - ratio * (_SIXTH - ratio * (_TWELFTH - ratio * _TWENTIETH)))
+    return where(ratio * ratio < _SERIES_LIMIT, series, actual * log(maximum(actual, ONE) / expected) - excess)
+
+
+@inline
+def _deviance(left: Number, total: int, left_weight: Number, weight: int) -> Number:
+    """The fall in Poisson's deviance. It is `information` in a form that stays precise when the counts are large."""
+    mean = maximum(to_float32(total), ONE) / to_float32(weight)
+    excess = to_float32(to_float64(left) - to_float64(left_weight) * (total / weight))
+    on_left = _excess_deviance(to_float32(left), to_float32(left_weight) * mean, excess)
+    return on_left + _excess_deviance(to_float32(total - left), to_float32(weight - left_weight) * mean, ZERO - excess)
+
+
+@inline
 def _keeps_trend(left: Number, total: int, left_weight: Number, limits: Limits) -> Number:
     left_mean = to_float32(left) / to_float32(left_weight)
     right_mean = to_float32(total - left) / to_float32(limits.weight - left_weight)
@@ -66,11 +84,11 @@ def _keeps_trend(left: Number, total: int, left_weight: Number, limits: Limits) 
 def channel_term(rules: Rules, left: Number, total: int, left_weight: Number, limits: Limits) -> Number:
     """The term of a channel that sums to `left` on the left, and to `total` in the node."""
     weight = limits.weight
-    if rules.criterion == ENTROPY or rules.criterion == POISSON:  # the deviance of counts has the same form
+    if rules.criterion == POISSON:
+        term = where((left > 0) & (left < total), _deviance(left, total, left_weight, weight), _FORBIDDEN)
+    elif rules.criterion == ENTROPY:
         term = information(left, total, left_weight, weight)
-        if rules.criterion == POISSON:
-            term = where((left > 0) & (left < total), term, _FORBIDDEN)
-        elif not has_shares(rules):
+        if not has_shares(rules):
             term = term + information(left_weight - left, weight - total, left_weight, weight)
     else:
         on_left, on_right = to_float32(left), to_float32(total - left)

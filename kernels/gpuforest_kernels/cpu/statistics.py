@@ -8,6 +8,7 @@ from numba import int64
 from ..compilation import allocating_cpu_kernel, cpu_kernel, inline
 from ..layout import ENTROPY, POISSON, Array, Trees, left_child
 from ..leaves import next_node
+from ..sets import next_node_by_set
 
 
 class Targets(NamedTuple):
@@ -141,13 +142,15 @@ def write_paths(parents: Array, first_node: int, leaves: Array, ends: Array, pat
 
 
 @allocating_cpu_kernel
-def add_dependence(nodes: Array, statistics: Statistics, columns: Array, grid: Array, out: Array) -> None:
-    """Add the tree's partial dependence at each point of `grid` to `out`, which is channels x points.
+def add_dependence(nodes: Array, statistics: Statistics, columns: Array, points: tuple, out: Array) -> None:
+    """Add the tree's partial dependence at each point of a grid to `out`, which is channels x points.
+
+    `points` is (the grid, whether each feature takes sets).
 
     `columns` gives each feature's column of the grid, or -1. A split on such a feature is followed both ways, in
     proportion to the training weight on each side.
     """
-    weights, pending = statistics.weights, [(int64(0), 1.0)]
+    (grid, takes_sets), weights, pending = points, statistics.weights, [(int64(0), 1.0)]
     for point in range(len(grid)):
         pending.clear()
         pending.append((int64(0), 1.0))
@@ -158,7 +161,11 @@ def add_dependence(nodes: Array, statistics: Statistics, columns: Array, grid: A
                 for channel in range(len(out)):
                     out[channel, point] += part * statistics.means[number, channel]
             elif columns[node.feature] >= 0:
-                pending.append((int64(next_node(grid[point, columns[node.feature]], node.value, node.child)), part))
+                value = grid[point, columns[node.feature]]
+                if takes_sets.size and takes_sets[node.feature]:
+                    pending.append((int64(next_node_by_set(value, node.value, node.child)), part))
+                else:
+                    pending.append((int64(next_node(value, node.value, node.child)), part))
             else:
                 for child in range(left_child(node.child), left_child(node.child) + 2):
                     pending.append((child, part * (weights[child] / weights[number])))
