@@ -3,11 +3,13 @@
 from .forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from .id3 import ID3Classifier
 from .model_file import load
+from .sklearn_export import ExportError
 from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExportError",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ID3Classifier",

@@ -1,0 +1,14 @@
+"""The examples in the documentation run, and their assertions hold."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("page", ["textbook.md", "how-it-works.md"])
+def test_examples(page):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    program = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    assert "assert " in program
+    exec(compile(program, page, "exec"), {})
