@@ -38,6 +38,8 @@ def learn_columns(table: Table, marked: Sequence[int] = (), has_weight: Array | 
             )
         distinct = _read_distinct(table, index)
         levels = _find_levels(distinct, has_weight)
+        if levels.dtype.kind == "f":
+            table.refuse_infinities(np.isinf(levels).any(keepdims=True), index)
         levels = levels.astype(np.bool_) if kind == "boolean" else levels
         columns[index], coded[index] = ("category", levels), _codes(distinct, levels.tolist(), np.nan)
     return replace(table.with_coded(coded), columns=tuple(columns))

@@ -133,10 +133,15 @@ def _factorize_series(series: nw.Series[Any]) -> tuple[list[Any], Array]:
     """Each library's own hashing is several times as fast as anything that they share."""
     native = series.to_native()
     if series.implementation.is_polars():
-        native = series.cast(nw.String).to_native() if series.dtype in (nw.Categorical, nw.Enum) else native
-        values = native.drop_nulls().unique()
-        places = native.replace_strict(values, np.arange(len(values)), default=-1) if len(values) else None
-        return values.to_list(), np.full(len(native), -1) if places is None else places.to_numpy()
+        distinct = native.unique().drop_nulls()
+        values = distinct.to_list()
+        if not values:
+            return values, np.full(len(native), -1)
+        if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+            places = series.cast(nw.Enum(values)).to_native().to_physical().cast(int).fill_null(-1)
+        else:
+            places = native.replace_strict(distinct, np.arange(len(values)), default=-1)
+        return values, places.to_numpy()
     if series.implementation.is_pyarrow():
         coded = native.dictionary_encode().combine_chunks()
         return coded.dictionary.to_pylist(), coded.indices.cast("int64").fill_null(-1).to_numpy()

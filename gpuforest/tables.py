@@ -157,7 +157,8 @@ def read_table(X: Any) -> Table:
 
 def _as_array(X: Any) -> Array:
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None if X.dtype.kind not in "mM" else X.dtype.type("NaT"), X.data)
+        missing = np.array("NaT", X.dtype) if X.dtype.kind in "mM" else np.array(None)
+        X = np.where(np.ma.getmaskarray(X), missing, X.data)
     elif isinstance(X, np.ndarray) and X.dtype.kind == "T":
         X = X.astype(object)
     array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
