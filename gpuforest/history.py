@@ -13,7 +13,7 @@ from gpuforest_kernels.layout import Array, Sampling, TrainingSet
 
 History = dict[str, Any]
 
-SAMPLED_ROWS = 1000
+SAMPLED_BINS = 2**15
 
 
 def record(
@@ -24,7 +24,7 @@ def record(
     The fingerprint reads every level, target and weight, and a sample of the bins. A `thorough` one reads them all.
     """
     (targets, weights, kept), bins = rows, training.bins
-    arrays = training.levels.values, bins[:: -(-len(bins) // SAMPLED_ROWS)], training.constraints, targets, weights
+    arrays = training.levels.values, bins[:: -(-bins.size // SAMPLED_BINS)], training.constraints, targets, weights
     checksums = [_checksum(array, backend) for array in arrays if array is not None]
     if thorough:
         checksums += [_checksum(bins.sum(axis=axis, dtype=np.int64), backend) for axis in (0, 1)]

@@ -36,7 +36,14 @@ from gpuforest_kernels.cpu.backend import CpuBackend
 RANDOM_FORESTS = [RandomForestClassifier, RandomForestRegressor]
 FORESTS = [*RANDOM_FORESTS, ExtraTreesClassifier, ExtraTreesRegressor]
 TREES = [DecisionTreeClassifier, DecisionTreeRegressor]
-OWN_DEFAULTS = {"max_bins": 65535, "device": "auto", "n_jobs": None, "max_features_per_tree": None, "voting": "soft"}
+OWN_DEFAULTS = {
+    "categorical_features": None,
+    "max_bins": 65535,
+    "device": "auto",
+    "n_jobs": None,
+    "max_features_per_tree": None,
+    "voting": "soft",
+}
 
 every_estimator = pytest.mark.parametrize("estimator", FORESTS + TREES)
 random_forests = pytest.mark.parametrize("estimator", RANDOM_FORESTS)
@@ -173,8 +180,12 @@ def test_a_tree_with_nothing_left_to_chance_is_that_of_scikit_learn(estimator, n
     assert_allclose(outputs(ours, X), outputs(reference, X), atol=1e-9)
     assert_allclose(ours.feature_importances_, reference.feature_importances_, atol=1e-9)
     if estimator in TREES:
-        assert (ours.get_depth(), ours.get_n_leaves()) == (reference.get_depth(), reference.get_n_leaves())
-        assert_array_equal(ours.decision_path(X).sum(axis=1), reference.decision_path(X).sum(axis=1))
+        # scikit-learn also splits pure nodes whose impurity rounds to just above zero.
+        is_real = (reference.tree_.feature >= 0) & (reference.tree_.impurity > 1e-12)
+        assert (ours.get_depth(), ours.get_n_leaves()) == (reference.get_depth(), is_real.sum() + 1)
+        assert_array_equal(
+            np.ravel(ours.decision_path(X).sum(axis=1)), reference.decision_path(X) @ is_real.astype(int) + 1
+        )
 
 
 def test_the_pruning_path_of_a_monotonic_tree_is_that_of_scikit_learn():

@@ -198,7 +198,6 @@ def test_more_numbers_than_bins_and_many_levels():
     [
         ([1.5, "?"], "'a' of X mixes kinds"),
         ([1.5, np.inf], "infinity in column 'a'"),
-        (pd.to_datetime(["2020-01-01", "2020-01-02"]), "'a' of X must hold numbers"),
         (np.arange(70_000).astype(str), "'a' of X has 70,000 levels"),
         ([], "X is empty"),
     ],

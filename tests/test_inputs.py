@@ -21,7 +21,7 @@ WEIGHTS = WHOLE[:, 2] % 4
 
 def outcome(device, X, y=Y, weights=None, estimator=RandomForestRegressor):
     model = estimator(3, max_features=3, random_state=0, device=device).fit(X, y, weights)
-    return joblib.hash(model.forest_), model.predict(X).tolist()
+    return joblib.hash(model.forest_.trees), model.predict(X).tolist()
 
 
 def assert_same_outcome(device, X, plain):

@@ -70,6 +70,7 @@ def test_a_scikit_learn_tree_survives_the_round_trip(kind, family):
     model = make(family + ("Classifier" if is_classifier(original) else "Regressor"))
     model.forest_ = convert(original)
     vars(model).update({name: value for name, value in vars(original).items() if "classes" in name})
+    model.max_features_ = original.max_features_
     model.n_features_in_, model.n_outputs_ = original.n_features_in_, original.n_outputs_
     assert_allclose(model.to_sklearn().predict(X), original.predict(X))
 
@@ -149,16 +150,15 @@ def test_partial_dependence_has_a_row_for_each_output():
     model = make("DecisionTreeRegressor")
     model.forest_, model.n_features_in_ = convert(original), 4
     expected = partial_dependence(
-        original, X[:1], range(4), custom_values=dict.fromkeys(range(4), (1, 4)), method="brute"
+        original, X[:1], [0, 1, 2, 3], custom_values=dict.fromkeys(range(4), (1, 4)), method="brute"
     )
-    actual = partial_dependence(model, X[:1], range(4), custom_values=dict.fromkeys(range(4), (1, 4)))
+    actual = partial_dependence(model, X[:1], [0, 1, 2, 3], custom_values=dict.fromkeys(range(4), (1, 4)))
     assert_allclose(actual.average, expected.average)
 
 
 def test_voting_that_is_not_soft_is_refused():
-    model, _ = fitted("RandomForestClassifier")
-    assert model[0]
-    model.voting = "hard"
+    model, _ = fitted("RandomForestClassifier", voting="hard")
+    model.set_params(voting="soft")  # which takes effect only at the next fit
     with pytest.raises(ExportError, match="voting='soft'"):
         model.to_sklearn()
     assert not hasattr(model, "estimators_") and len(model) == 5
@@ -166,12 +166,13 @@ def test_voting_that_is_not_soft_is_refused():
 
 @pytest.mark.parametrize("name", FORESTS + TREES)
 def test_trees_can_be_printed_and_plotted(name):
-    figure = pytest.importorskip("matplotlib.figure")
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    pytest.importorskip("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
     model, _ = fitted(name, max_depth=2)
     one, stock = (model, model.to_sklearn()) if name in TREES else (model[1], model.to_sklearn()[1])
     assert tree.export_text(one) == tree.export_text(stock)
     assert tree.export_graphviz(one) == tree.export_graphviz(stock)
-    assert len(tree.plot_tree(one, filled=True, ax=figure.Figure().subplots())) >= 7
+    assert len(tree.plot_tree(one, filled=True, ax=figure.subplots())) >= 7
 
 
 @pytest.mark.parametrize("name", FORESTS + TREES)
@@ -193,10 +194,19 @@ def test_treelite_predicts_as_we_do(name, n_classes):
 
 @pytest.mark.parametrize("name", FORESTS + TREES)
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("missing", [False, True])
-def test_onnx_predicts_as_we_do(name, n_classes, missing):
+def test_onnx_predicts_as_we_do(name, n_classes):
+    """Without missing values, whose side skl2onnx drops from scikit-learn's own trees too."""
     skl2onnx, onnxruntime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
-    model, X = fitted(name, n_classes, missing)
+    model, X = fitted(name, n_classes, missing=False)
     graph = skl2onnx.to_onnx(model.to_sklearn(), X[:1], options={"zipmap": False} if is_classifier(model) else None)
     session = onnxruntime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
     assert_allclose(session.run(None, {"X": X})[-1].squeeze(), response(model, X), atol=1e-5)
+
+
+def test_categories_refuse_the_export_and_keep_partial_dependence():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"town": rng.choice(list("abcd"), 200), "size": rng.random(200)})
+    model = make("RandomForestRegressor").fit(X, X["town"].map({"a": 5.0, "b": 0.0, "c": 7.0, "d": 1.0}))
+    with pytest.raises(ExportError, match="to_treelite"):
+        model.to_sklearn()
+    assert_allclose(partial_dependence(model, X, ["town"], categorical_features=["town"]).average, [[5, 0, 7, 1]])
