@@ -2,9 +2,11 @@
 
 import argparse
 import itertools
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -119,6 +121,39 @@ def profile_first_target() -> bool:
     return True
 
 
+def time_extras() -> bool:
+    """A table with text in it, and the first call of a process, with and without compiled kernels at hand."""
+    import pandas as pd
+
+    model, X, y = make_case(10**6, 28, 2, max_depth=16)
+    frame = pd.DataFrame(X).rename(columns=str)
+    for name in frame.columns[:8:2]:
+        frame[name] = pd.qcut(frame[name], 40, labels=[f"level {number}" for number in range(40)]).astype(str)
+    model.fit(frame, y)
+    rows = [
+        (
+            "1M x 28, depth 16, from pandas with four text columns of 40 levels",
+            median_seconds(partial(model.fit, frame, y)),
+        )
+    ]
+
+    with tempfile.TemporaryDirectory() as folder:
+        caches = os.environ | {"GPUFOREST_CACHE": f"{folder}/ours", "CUPY_CACHE_DIR": f"{folder}/cupy"}
+        for state in "empty", "filled":
+            seconds = float(subprocess.check_output([sys.executable, "-m", "bench.gpu", "first-call"], env=caches))
+            rows.append((f"1M x 28, depth 16, a process's first fit, with {state} compile caches", seconds))
+    print(markdown_table(("case", "fit"), [(name, duration(seconds)) for name, seconds in rows]))
+    return True
+
+
+def time_first_call() -> bool:
+    model, X, y = make_case(10**6, 28, 2, max_depth=16)
+    start = time.perf_counter()
+    model.fit(X, y)
+    print(time.perf_counter() - start)
+    return True
+
+
 def find_crossover() -> bool:
     """Small jobs on both devices, beside what "auto" chooses."""
     rows, threads = [], devices.count_threads(None)
@@ -163,7 +198,9 @@ def exercise() -> bool:
         model, X, y = make_case(8000, 40, n_classes, n_estimators=2, max_features=9, **parameters)
         X[::7, ::3] = np.nan
         model.fit(X if two_bytes else np.round(X), y).predict(X)
-    X = X[:, :20]
+    X = X[:, :20].copy()
+    X[:, 1] = np.round(X[:, 1] * 5)
+    gpuforest.RandomForestRegressor(2, max_features=9, categorical_features=[1], device="cuda").fit(X, y).predict(X)
     gpuforest.ExtraTreesRegressor(2, max_features=3, device="cuda").fit(X, np.stack([y, -y, y], axis=1), abs(y)).apply(
         X
     )
@@ -191,16 +228,18 @@ STEPS = {
     "sanitize": sanitize,
     "targets": time_targets,
     "profile": profile_first_target,
+    "extras": time_extras,
     "crossover": find_crossover,
 }
+SUBPROCESSES = {"exercise": exercise, "first-call": time_first_call}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
     parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(STEPS)}; all by default")
     names = parser.parse_args().steps or list(STEPS)
-    if names == ["exercise"]:
-        return not exercise()
+    if names[0] in SUBPROCESSES:
+        return not SUBPROCESSES[names[0]]()
     if unknown := set(names) - set(STEPS):
         parser.error(f"no such step: {', '.join(unknown)}")
     try:

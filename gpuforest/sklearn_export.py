@@ -104,8 +104,8 @@ def _exportable_forest(estimator: Any) -> Forest:
         )
     if any(kind not in ("number", "boolean") for kind, _ in forest.columns):
         raise ExportError(
-            "scikit-learn's trees take only numbers, and cannot split on a set of levels, but this model has categories "
-            "or times among its columns. Use to_treelite(), or fit the model on columns that you have encoded."
+            "scikit-learn's trees take only numbers, and cannot split on a set of levels, but this model has "
+            "categories or times among its columns. Use to_treelite(), or fit it on columns that you have encoded."
         )
     if forest.needs_float64:
         raise ExportError(
