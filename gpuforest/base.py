@@ -118,3 +118,13 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         from .model_file import save  # which imports every estimator
 
         save(self, path)
+
+    def to_treelite(self) -> Any:
+        """A `treelite.Model` that predicts rows x outputs x classes: `predict_proba`, or a regression's `predict`.
+
+        It takes a numeric array. A category is its level's place in `forest_.columns[column][1]`, or NaN if unseen.
+        """
+        from .treelite_export import to_treelite
+
+        check_is_fitted(self, "forest_")
+        return to_treelite(self.forest_, np.ravel(getattr(self, "n_classes_", [])).tolist())

@@ -1,5 +1,6 @@
 """Check what a model file says beside its trees, since the kernels trust every index and shape."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ def _ascends(value: Any, dtype: Any, least: int, length: int | None = None) -> b
     return _is_vector(value, dtype, length) and len(value) > 0 and value[0] >= least and (value[1:] > value[:-1]).all()
 
 
+def _are_levels(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, Hashable) for value in values)
+
+
 def check_facts(forest: Forest) -> None:
     """All of a forest that its trees are checked against."""
     require(_is_integer(forest.n_features, 1) and _is_integer(forest.n_outputs, 1), "the model's shape is not valid")
@@ -45,7 +50,8 @@ def check_facts(forest: Forest) -> None:
     require(merged.dtype == np.float64 and merged.shape[1:] == (3,), "the merged values are not valid")
     require(isinstance(columns, tuple) and len(columns) in (0, forest.n_features), "the columns do not fit the trees")
     for kind, levels in columns:
-        require(kind in KINDS and (_is_vector(levels) if kind == "category" else levels is None), "a column is unknown")
+        require(kind in KINDS and (kind == "category") == (levels is not None), "a column is of an unknown kind")
+        require(levels is None or (_is_vector(levels) and _are_levels(levels.tolist())), "some levels are not valid")
 
 
 def check_trees_model(model: Any, is_classifier: bool) -> None:
@@ -87,7 +93,7 @@ def check_id3(model: Any) -> None:
     _check_names(model)
     nodes, counts, categories = model.nodes_, model.counts_, model.categories_
     require(len(categories) == model.n_features_in_, "the columns do not fit the tree")
-    require(all(isinstance(levels, list | None) for levels in categories), "a column is unknown")
+    require(all(levels is None or _are_levels(levels) for levels in categories), "a column's levels are not valid")
     require(_is_vector(model.classes_) and len(model.classes_), "the labels are not valid")
     require(counts.dtype == np.float64 and counts.shape == (len(nodes), len(model.classes_)), "the counts do not fit")
     splits = np.flatnonzero(nodes["column"] != LEAF)

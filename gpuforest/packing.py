@@ -5,20 +5,19 @@ a cycle, a shared branch or a child outside its tree. Every other index is check
 """
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from gpuforest_kernels.layout import NODE, Array, Trees
 
-from .devices import cpu_backend
 from .forest import Forest
 from .model_checks import require, within
 
-# Trees are unpacked in groups of about this many nodes, whose passes stay in the second-level cache.
-GROUP_NODES = 2**16
+# Trees are unpacked in groups of about this many nodes, so that the passes over them stay in cache.
+GROUP_NODES = 2**17
 
 _SIGNED, _UNSIGNED = (np.int8, np.int16, np.int32), (np.uint8, np.uint16, np.uint32)
+_LEAF = np.zeros(1, np.bool_)
 
 
 def pack(trees: Trees) -> dict[str, Array]:
@@ -72,7 +71,7 @@ class _Floats:
             require(is_valid, f"{name} points outside its table")
             self.table = self.table.astype(np.float64, copy=False)
 
-    def __getitem__(self, part: Any) -> Array:
+    def __getitem__(self, part: slice) -> Array:
         return self.stored[part] if self.table is None else self.table.take(self.stored[part], mode="clip")
 
     def whole(self) -> Array:
@@ -99,19 +98,15 @@ def unpack(tensors: dict[str, Array], forest: Forest) -> Trees:
 
     n_leaves, values = (len(roles) + len(counts)) // 2, _Floats(tensors, "values", len(roles))
     nodes = np.empty(len(roles), NODE)
-
-    def unpack_group(bounds: tuple[int, int]) -> None:
-        own = slice(bounds[0], bounds[1] + 1)
-        part, own_starts = slice(starts[bounds[0]], starts[bounds[1]]), starts[own] - starts[bounds[0]]
+    cuts = np.unique(np.append(starts.searchsorted(np.arange(0, len(roles), GROUP_NODES)), len(counts)))
+    for first, stop in pairwise(cuts):
+        part, own_starts = slice(starts[first], starts[stop]), starts[first : stop + 1] - starts[first]
         _check_features(features[part], roles[part] >= 0, forest)
         nodes["child"][part] = _children(roles[part], own_starts)
         nodes["value"][part], nodes["feature"][part] = values[part], features[part]
         if forest.has_shares:
             mixed = np.flatnonzero(features[part] < 0)
-            _check_shares(nodes[part], mixed, own_starts, share_starts[own] - share_starts[bounds[0]])
-
-    cuts = np.unique(np.append(starts.searchsorted(np.arange(0, len(roles), GROUP_NODES)), len(counts)))
-    list(cpu_backend(None).map(unpack_group, list(pairwise(cuts))))
+            _check_shares(nodes[part], mixed, own_starts, share_starts[first : stop + 1] - share_starts[first])
     return Trees(
         starts,
         share_starts,
@@ -131,13 +126,14 @@ def _children(roles: Array, starts: Array) -> Array:
     leaves closes one, and the right split's children follow the pair that closes its bracket.
     """
     is_split, sizes, numbers = roles >= 0, np.diff(starts), np.arange(len(starts))
-    pairs = np.insert(is_split, starts[:-1], False).view(np.uint16)
+    pieces = [piece for start, stop in pairwise(starts.tolist()) for piece in (_LEAF, is_split[start:stop])]
+    pairs = np.concatenate(pieces).view(np.uint16)
     lasts = (starts + numbers)[1:] // 2 - 1
     is_bracket = (pairs == 0x0101) | (pairs == 0)
     is_bracket[lasts] = False
     brackets = np.flatnonzero(is_bracket)
     opens = (pairs.take(brackets) & 1).astype(np.int32)
-    depths = np.cumulative_sum(2 * opens - 1, dtype=np.int32, include_initial=True)
+    depths = np.append(np.int32(0), (2 * opens - 1).cumsum(dtype=np.int32))
     is_balanced = depths.min() == 0 and not depths[brackets.searchsorted(lasts)].any()
     require(is_balanced and not pairs[lasts].any(), "the nodes do not form trees")
 

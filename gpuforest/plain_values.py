@@ -86,7 +86,7 @@ def decode(value: Any, tensors: dict[str, Array]) -> Any:
 def _view(content: Array, dtype: str) -> Array:
     if not _DTYPE.fullmatch(dtype) or (dtype[1] == "U" and (content.view("<u4") > 0x10FFFF).any()):
         raise ValueError(f"an array of {dtype!r} is not valid")
-    return np.require(content.view(dtype), requirements="AW")
+    return np.require(content.view(dtype), requirements=["ALIGNED", "WRITEABLE"])
 
 
 def _random_state(state: tuple) -> np.random.RandomState:
