@@ -22,8 +22,26 @@ from .targets import Targets
 from .training import Fit, train
 from .voting import find_leaves
 
+# What one fit may give an estimator and the next may not.
+_OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_"}
 
-class BaseTrees(MultiOutputMixin, BaseEstimator):
+
+class Estimator(BaseEstimator):
+    def _take(self, attributes: dict[str, Any], table: Table) -> Self:
+        """Take a fit's results in one assignment, so that a fit that fails or is interrupted changes nothing."""
+        names = {} if table.names is None else {"feature_names_in_": table.names}
+        kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
+        self.__dict__ = kept | attributes | names | {"n_features_in_": table.shape[1]}
+        return self
+
+    def save(self, path: Any) -> None:
+        """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
+        from .model_file import save  # which imports every estimator
+
+        save(self, path)
+
+
+class BaseTrees(MultiOutputMixin, Estimator):
     """One tree or many. A mixin from `tasks` reads y and presents the votes."""
 
     _splitter: ClassVar[str] = "best"  # unless the estimator has a parameter for it
@@ -61,13 +79,8 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         (fit, classes), choice = devices.run(job, choice, self.device, self.n_jobs)
         attributes = self._task_attributes(fit, classes, settings)
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
-        attributes.update(n_features_in_=n_features, n_outputs_=fit.forest.n_outputs)
-        attributes.update(device_=choice.backend.name, device_reason_=choice.reason)
-        if table.names is not None:
-            attributes["feature_names_in_"] = table.names
-        # One assignment, so that a fit that fails or is interrupted changes nothing.
-        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | attributes
-        return self
+        attributes.update(n_outputs_=fit.forest.n_outputs, device_=choice.backend.name, device_reason_=choice.reason)
+        return self._take(attributes, table)
 
     def _earlier_fit(self, settings: Settings, table: Table) -> Fit | None:
         if not settings.warm_start or not hasattr(self, "forest_"):
@@ -114,12 +127,6 @@ class BaseTrees(MultiOutputMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-    def save(self, path: Any) -> None:
-        """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
-        from .model_file import save  # which imports every estimator
-
-        save(self, path)
 
     def to_treelite(self) -> Any:
         """A `treelite.Model` that predicts rows x outputs x classes: `predict_proba`, or a regression's `predict`.

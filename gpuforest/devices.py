@@ -159,6 +159,6 @@ def run(job: Callable[[Backend], Result], choice: Choice, device: str, n_jobs: i
             raise
         problem = f"{choice.backend.name} has too little free memory ({error})"
         if device != "auto":
-            raise MemoryError(f"{problem}. Free some, use fewer rows or max_bins=255, or use device='cpu'.") from error
+            raise MemoryError(f"{problem}. Free some, use fewer rows or columns, or use device='cpu'.") from error
     warnings.warn(f"Running on the CPU, since {problem}.", RuntimeWarning, stacklevel=4)
     return run(job, Choice(cpu_backend(n_jobs), problem), device, n_jobs)

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.cpu import id3 as kernels
 from gpuforest_kernels.layout import MAX_LEVELS, MAX_ROWS, Array
 
+from .base import Estimator
 from .binning import bin_table
+from .blocks import slices
 from .categories import learn_columns, match_columns
 from .parameters import check_values
-from .tables import EVERY, HOST, Columns, Table, check_columns, read_table
+from .tables import HOST, Columns, Table, check_columns, read_table
 from .targets import read_labels, read_weights
 
 UNSEEN = -1  # the code of a level that the training rows did not have
@@ -34,7 +36,7 @@ class ID3Node(NamedTuple):
     counts: Array  # each class's training rows, or their weight, in the order of `classes_`
 
 
-class ID3Classifier(ClassifierMixin, BaseEstimator):
+class ID3Classifier(ClassifierMixin, Estimator):
     """One tree, grown on the CPU by information gain, with a branch for each level of a categorical column.
 
     Columns of strings, booleans or categories are categorical, and numbers and times are split at a threshold.
@@ -84,11 +86,7 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
         nodes, counts = self._grow(rows, len(classes))
 
         fitted = dict(nodes_=nodes, counts_=counts, classes_=classes, categories_=categories)
-        fitted.update(n_features_in_=table.shape[1], kinds_=[kind for kind, _ in columns])
-        if table.names is not None:
-            fitted["feature_names_in_"] = table.names
-        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
-        return self
+        return self._take(fitted | {"kinds_": [kind for kind, _ in columns]}, table)
 
     def _grow(self, rows: kernels.Rows, n_classes: int) -> tuple[Array, Array]:
         n_rows, fewest = len(rows.labels), self.min_samples_split
@@ -107,9 +105,11 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
         check_columns(table, self)
         levels = (None if own is None else np.array(own, object) for own in self.categories_)
         table = match_columns(table, tuple(zip(self.kinds_, levels, strict=True)), UNSEEN).on(HOST)
-        values, ends = np.asfortranarray(table.block(EVERY), np.float64), np.empty(table.shape[0], np.intp)
-        table.refuse_infinities(np.isinf(values).any(axis=0))
-        kernels.walk_id3(self.nodes_, values, ends)
+        ends = np.empty(table.shape[0], np.intp)
+        for rows in slices(len(ends), HOST.block_cells // table.shape[1]):
+            values = np.asfortranarray(table.block(rows), np.float64)
+            table.refuse_infinities(np.isinf(values).any(axis=0))
+            kernels.walk_id3(self.nodes_, values, ends[rows])
         return ends
 
     def predict_proba(self, X: Any) -> Array:
@@ -156,12 +156,6 @@ class ID3Classifier(ClassifierMixin, BaseEstimator):
             for branch, child in reversed(node.children.items()):
                 pending.append((child, depth + 1, f"{name} {_describe_branch(branch, node.threshold)} -> "))
         return "\n".join(lines)
-
-    def save(self, path: Any) -> None:
-        """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
-        from .model_file import save  # which imports every estimator
-
-        save(self, path)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

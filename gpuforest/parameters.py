@@ -146,6 +146,7 @@ def read_settings(estimator: Any, splitter: str) -> Settings:
     if not _matches(estimator.criterion, "|".join(criteria)):
         raise _refusal(estimator, "criterion", " or ".join(map(repr, criteria)))
 
+    given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
     settings = Settings(**{"splitter": splitter, **given, "criterion": criteria[estimator.criterion]})
     if settings.class_weight == "balanced_subsample" and "bootstrap" not in given:
         raise _refusal(estimator, "class_weight", _ALLOWED["class_weight"][0])

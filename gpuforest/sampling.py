@@ -1,6 +1,7 @@
 """Decide what each tree sees: its seed, the weights of the rows, and its features. Kernels only expand these."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -57,6 +58,12 @@ def plan_sampling(
         n_draws = n_rows
     else:
         n_draws = max(int(min(max_samples * (1 if isinstance(max_samples, Integral) else total_weight), 2**62)), 1)
+    if not isinstance(max_samples, Integral | None) and n_draws < max(10, n_rows ** (1 / 3)):
+        warnings.warn(
+            f"Using the fractional value {max_samples=} of a total weight of {total_weight:g} draws only {n_draws} "
+            "row(s) per tree. Pass max_samples as an int, or scale the weights up.",
+            stacklevel=2,
+        )
     if n_draws > MAX_ROWS:
         raise ValueError(f"max_samples asks for {n_draws:,} draws per tree, and the limit is {MAX_ROWS:,}. Lower it.")
     return Sampling(n_draws, odds, no_weights, float(n_draws), order)

@@ -133,6 +133,8 @@ def _block_dtype(pieces: list[Any], least: type = np.float32) -> type:
 def read_table(X: Any) -> Table:
     if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         table = _read_frame(nw.from_native(X, eager_only=True))
+    elif nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
     elif issparse(X):
         if X.ndim != 2 or X.dtype.kind not in "biuf":
             raise ValueError(f"X must be a 2-D matrix of real numbers. Got a {X.ndim}-D one of {X.dtype}.")

@@ -35,7 +35,12 @@ def _read_array(values: Any, name: str, n_rows: int) -> Array:
         raise ValueError(f"A sparse {name} is not supported. Use {name}.toarray().")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop those rows.")
-    values = np.asarray(values) if gpu_holding(values) is None else adopt(values)
+    given, values = values, np.asarray(values) if gpu_holding(values) is None else adopt(values)
+    if values.dtype.kind == "U" and isinstance(given, list | tuple):
+        if (values == "nan").any() and not all(isinstance(label, str) for label in np.array(given, object).flat):
+            raise ValueError(f"Input {name} contains NaN. Drop or mend such rows.")  # NumPy has made it into text
+    if values.dtype.kind in "mM" and np.isnat(values).any():
+        raise ValueError(f"Input {name} contains NaT. Drop or mend such rows.")
     if values.ndim != 1 and (name != "y" or values.ndim != 2 or values.shape[1] == 0):
         expected = "a 1d array, or a 2d one with a column per output" if name == "y" else "a 1d array"
         raise ValueError(f"{name} should be {expected}. Got the shape {values.shape}.")
@@ -109,7 +114,10 @@ def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
     if classes.dtype.kind not in "biuUT":
         kind = type_of_target(np.tile(classes, 2), input_name="y")  # twice, or it warns that each class has one row
         if kind not in ("binary", "multiclass"):
-            raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; for numbers, use a regressor.")
+            mend = (
+                "for numbers, use a regressor" if kind == "continuous" else "convert y with astype(str) or astype(int)"
+            )
+            raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; {mend}.")
     return classes, backend.upload(codes)
 
 

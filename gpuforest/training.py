@@ -56,13 +56,18 @@ def train(
     training, sampling, rules = _prepare(settings, data, targets, backend)
     progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
 
-    facts = [settings.criterion, [labels.tolist() for labels in targets.classes]]
+    facts = [
+        settings.criterion,
+        settings.class_weight == "balanced_subsample",
+        [labels.tolist() for labels in targets.classes],
+    ]
     rows = data.values, data.weights, data.table.kept
     history = record(training, sampling, rows, facts, bool(settings.warm_start), backend)
     if earlier and not (is_same_data(earlier.history, history) and same_columns(earlier.forest.columns, table.columns)):
         raise ValueError(
             "warm_start adds trees to a forest, so X, y, the weights, criterion, monotonic_cst, categorical_features, "
-            "max_samples and max_bins must be those of the first fit. To learn from other data, set warm_start=False."
+            "bootstrap, max_samples and max_bins must be those of the first fit. To learn from other data, set "
+            "warm_start=False."
         )
     seeds = draw_seeds(settings.random_state, settings.n_estimators, earlier.forest.n_trees if earlier else 0)
     history["seeds"] = np.concatenate([earlier.history["seeds"], seeds]) if earlier else seeds

@@ -356,3 +356,26 @@ def test_without_a_usable_gpu_cuda_says_why_and_auto_takes_the_cpu(machine, caus
     assert seen["auto"][0] == "cpu"
     assert re.search(r"(?s)no GPU can be used.*pip install.*cuda13.*cuda12.*device='cpu'", seen["error"])
     assert cause in seen["error"] and cause in seen["auto"][1]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "message"),
+    [
+        (RandomForestRegressor, pd.to_timedelta([5, None] * 20, "s"), "y contains NaT"),
+        (RandomForestClassifier, ["a", np.nan] * 20, "y contains NaN"),
+        (RandomForestClassifier, pd.cut(np.arange(40), 2), r"convert y with astype\(str\)"),
+    ],
+)
+def test_targets_that_numpy_would_misread(estimator, y, message):
+    with pytest.raises(ValueError, match=message):
+        estimator(1, device="cpu").fit(X, y)
+
+
+def test_a_lazy_frame_is_told_to_be_collected():
+    with pytest.raises(TypeError, match=r"X.collect\(\)"):
+        RandomForestRegressor(1).fit(pytest.importorskip("polars").LazyFrame({"a": [1, 2]}), [0, 1])
+
+
+def test_a_fraction_of_small_weights_warns_of_its_few_draws():
+    with pytest.warns(UserWarning, match="draws only 1 row"):
+        RandomForestRegressor(1, max_samples=0.5, device="cpu").fit(X, Y, np.full(len(Y), 1 / len(Y)))

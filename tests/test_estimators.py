@@ -209,3 +209,18 @@ def test_a_grid_search_over_a_pipeline_finds_the_deeper_forest(device):
     X, y = datasets.load_digits(return_X_y=True)
     search = GridSearchCV(pipeline, grid, cv=2, scoring="roc_auc_ovr", error_score="raise").fit(X[:600], y[:600])
     assert search.best_params_ == {"randomforestclassifier__max_depth": 8} and search.best_score_ > 0.9
+
+
+def test_a_fit_keeps_the_attributes_of_a_subclass():
+    class Centred(RandomForestRegressor):
+        def fit(self, X, y):
+            self.mean_ = np.mean(y)
+            return super().fit(X, y - self.mean_)
+
+    assert Centred(2, device="cpu").fit(np.eye(4), np.arange(4)).mean_ == 1.5
+
+
+def test_numpy_integers_do_not_overflow_in_a_warm_start():
+    X = np.arange(3000)[:, None]
+    model = RandomForestRegressor(np.int16(2), warm_start=True, device="cpu").fit(X, X[:, 0])
+    assert len(model.set_params(n_estimators=np.int16(30)).fit(X, X[:, 0])) == 30

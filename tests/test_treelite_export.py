@@ -54,3 +54,17 @@ def test_errors_say_what_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "treelite", None)
     with pytest.raises(ImportError, match="pip install treelite"):
         gpuforest.DecisionTreeRegressor().fit(X, Y).to_treelite()
+
+
+def test_a_fitted_forest_with_sets(tmp_path):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(50, size=500), rng.integers(90, size=500), rng.normal(size=500)]
+    X[::11, 0] = np.nan
+    model = gpuforest.RandomForestRegressor(4, categorical_features=[0, 1], device="cpu").fit(X, rng.normal(size=500))
+    model.save(tmp_path / "model.gpf")
+    places = X.copy()
+    for column, (_, levels) in enumerate(model.forest_.columns[:2]):
+        lookup = {level: place for place, level in enumerate(levels)}
+        places[:, column] = [lookup.get(value, np.nan) for value in X[:, column]]
+    exported = gpuforest.load(tmp_path / "model.gpf").to_treelite()
+    np.testing.assert_allclose(treelite.gtil.predict(exported, places).ravel(), model.predict(X), atol=1e-12)

@@ -36,16 +36,17 @@ def fit_models():
     numbers, amount = X[["size", "count"]], X["count"] / 3 + (X["colour"] == "red") * 2 + row % 4
     labels, common = np.array(["low", "middle", "high"])[(amount // 3).astype(int) % 3], {"random_state": 0}
     classifier = gpuforest.RandomForestClassifier(3, max_depth=4, class_weight={"low": 2}, **common)
-    models = {
+    return {
         "classes": classifier.fit(numbers, labels),
         "weighted": gpuforest.RandomForestClassifier(3, voting="weighted", **common).fit(numbers, amount > 4),
         "regression": gpuforest.RandomForestRegressor(20, max_depth=2, oob_score=True, **common).fit(numbers, amount),
         "outputs": gpuforest.DecisionTreeRegressor(max_depth=3, **common).fit(numbers, np.c_[amount, row]),
         "id3": gpuforest.ID3Classifier(max_depth=2).fit(X, labels),
+        "categories": gpuforest.RandomForestClassifier(3, max_depth=4, **common).fit(X, labels),
+        "monotonic": gpuforest.RandomForestRegressor(3, max_depth=4, monotonic_cst=[1, 0], **common).fit(
+            numbers, amount
+        ),
     }
-    if "categorical_features" in classifier.get_params():
-        models["categories"] = gpuforest.RandomForestClassifier(3, max_depth=4, **common).fit(X, labels)
-    return models
 
 
 if __name__ == "__main__":

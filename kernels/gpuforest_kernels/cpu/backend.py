@@ -112,7 +112,7 @@ class CpuBackend:
         table = workspace.table_of(training)
         training = training._replace(bins=np.empty(0), targets=training.targets.astype(np.float64, copy=False))
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
-        per_task = max(1, min(ROWS_PER_TASK // table.n_rows, -(-len(seeds) // self.n_threads)))
+        per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
         own, halt = threading.local(), np.zeros(1, np.uint8)
 
         def grow_some(first: int) -> Trees:
@@ -132,7 +132,7 @@ class CpuBackend:
             return Trees(*[self.download(array, np.empty_like(array)) for array in used])
 
         firsts = range(0, len(seeds), per_task)
-        if table.n_rows * rules.max_features > LONG_TREE_CELLS:
+        if table.n_rows * rules.max_features + policy.n_draws > LONG_TREE_CELLS:
             return self._on_threads(grow_some, firsts, halt)
         return self.map(grow_some, firsts)
 

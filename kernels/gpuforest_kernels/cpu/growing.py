@@ -47,7 +47,7 @@ def grow_trees(
             sampling.weights[min(tree, len(sampling.weights) - 1)] if sampling.weights.size else space.leaf.weights[:0]
         )
         source = Source(space.bag, weights, training.targets, training.outputs, rules.n_classes > 0)
-        n_samples = list_samples(sampling, source, seeds[tree], space.counts)
+        n_samples = list_samples(sampling, source, seeds[tree], space.counts, space.halt)
         admit(space.features, masks[tree])
         root = Node(
             0, n_samples, 0, 0, root_key(seeds[tree]), 0, root_scale(sampling.total_weight), UNBOUNDED[0], UNBOUNDED[1]
