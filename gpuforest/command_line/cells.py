@@ -1,0 +1,113 @@
+"""Turn a column of text into values of one kind, or name the first cell that is not of that kind."""
+
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class BadCell(ValueError):
+    def __init__(self, name: str, text: pa.Array, row: int, expected: str, mend: str) -> None:
+        super().__init__(f"Column {name!r} has {text[row].as_py()[:60]!r} in row {row + 1}, not {expected}. {mend}")
+
+
+def tidy(column: pa.ChunkedArray, options: Namespace) -> pa.Array:
+    """Text is trimmed and in one Unicode form. Whatever stands for a missing value is null."""
+    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+        numbers = column if pa.types.is_floating(column.type) else column.cast(pa.float64(), safe=False)
+        return pc.if_else(pc.is_nan(numbers), None, numbers).combine_chunks()
+    if not pa.types.is_string(column.type):
+        return column.combine_chunks()
+    text = pc.utf8_trim_whitespace(column.cast(pa.large_string())).combine_chunks()
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
+    return pc.if_else(pc.is_in(text, pa.array(["", *options.missing], text.type)), None, text)
+
+
+def is_text(column: pa.Array) -> bool:
+    return pa.types.is_large_string(column.type)
+
+
+def number_pattern(decimal: str = ".", thousands: str = "") -> str:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{re.escape(thousands)}\d{{3}})+)" if thousands else r"\d+"
+    return rf"[-+]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+
+
+def matching(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def parse(name: str, text: pa.Array, kind: str, options: Namespace, otherwise: str = "") -> pa.Array:
+    """`otherwise` is one more way to mend a bad cell, for the message."""
+    if kind == "number":
+        return _parse_numbers(name, text, options, otherwise)
+
+    def read_datetime(cell: str) -> datetime:
+        try:
+            moment = datetime.strptime(cell, options.date_format) if options.date_format else None
+        except ValueError:
+            moment = None  # other columns may well be ISO 8601
+        moment = moment or datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", cell))
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+    def read_date(cell: str) -> date:
+        return read_datetime(cell).date()
+
+    mend_date = "Give its form, such as --date-format %d/%m/%Y"
+    readers: dict[str, tuple[Callable[[str], Any], pa.DataType, str, str]] = {
+        "boolean": (lambda cell: _BOOLEANS[cell.lower()], pa.bool_(), "true or false", "Mend it"),
+        "date": (read_date, pa.date32(), "a date like 2024-01-31", mend_date),
+        "datetime": (read_datetime, pa.timestamp("us"), "a moment like 2024-01-31 09:30", mend_date),
+        "time": (
+            lambda cell: time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", cell)),
+            pa.time64("us"),
+            "a time",
+            "Mend it",
+        ),
+    }
+    if kind not in readers:
+        raise ValueError(f"Column {name!r} was a {kind} in training, which cannot be read from text. Use Parquet.")
+    read, dtype, expected, mend = readers[kind]
+    coded, values = text.dictionary_encode(), []
+    for cell in coded.dictionary.to_pylist():
+        try:
+            values.append(read(cell))
+        except (ValueError, KeyError, OverflowError):
+            raise BadCell(name, text, text.index(cell).as_py(), expected, f"{mend}{otherwise}.") from None
+    return pa.array(values, dtype).take(coded.indices)
+
+
+def _parse_numbers(name: str, text: pa.Array, options: Namespace, otherwise: str) -> pa.Array:
+    if options.thousands == options.decimal:
+        raise ValueError(f"--thousands and --decimal are both {options.decimal!r}. Pass the other --decimal.")
+    row = matching(text, number_pattern(options.decimal, options.thousands)).index(False).as_py()
+    if row >= 0:
+        raise BadCell(name, text, row, "a number", f"{_number_mend(text[row].as_py())}{otherwise}.")
+    if options.thousands:
+        text = pc.replace_substring(text, options.thousands, "")
+    if options.decimal == ",":
+        text = pc.replace_substring(text, ",", ".")
+    return text.cast(pa.float64())
+
+
+def _number_mend(cell: str) -> str:
+    """The options under which the cell would be a number. 1,234 has two readings, and gets both."""
+    forms = {"--decimal .": (".", ""), "--decimal ,": (",", ""), "--thousands ,": (".", ",")}
+    forms |= {"--decimal , --thousands .": (",", "."), '--thousands "\'"': (".", "'"), "--thousands ' '": (".", " ")}
+    forms |= {"--decimal , --thousands ' '": (",", " ")}
+    fitting = [
+        form
+        for form, (decimal, thousands) in forms.items()
+        if thousands in cell and re.fullmatch(number_pattern(decimal, thousands), cell, re.ASCII)
+    ]
+    if fitting:
+        return "Pass " + " or ".join(fitting)
+    if any(map(str.isdigit, cell)):
+        return "Leave only the number in the cell"
+    return f"Mend it, or pass --missing {cell[:60]!r} if it marks a missing value"
