@@ -1,17 +1,17 @@
 """The fitted model: a few flat host arrays, with no object per tree or node."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Trees, many_classes
+from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Model, Trees, many_classes
 
 FORMAT = 1  # of the model file, and of the pickled state
-FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns"
+FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns", "unclipped_values"
 
 
 def takes_sets(columns: tuple[tuple[str, Array | None], ...]) -> Array:
@@ -35,7 +35,9 @@ class Forest:
     # "time", "duration" or "category". Only a category has levels: its values, most frequent first. The trees see a
     # level's place among them.
     columns: tuple[tuple[str, Array | None], ...] = ()
-    _copies: dict[str, Trees] = field(default_factory=dict, init=False)
+    # Under monotonic constraints: the leaves' means before they were clipped, in the order of the nodes.
+    unclipped_values: Array = field(default_factory=lambda: np.empty(0))
+    _copies: dict[str, Model] = field(default_factory=dict, init=False)
 
     @property
     def n_trees(self) -> int:
@@ -82,6 +84,14 @@ class Forest:
                 return True
         return False
 
+    def unclipped(self) -> "Forest":
+        """The forest that describes the training rows, whose impurities clipping would change."""
+        if not len(self.unclipped_values):
+            return self
+        nodes = self.trees.nodes.copy()
+        nodes["value"][nodes["child"] < 0] = self.unclipped_values
+        return replace(self, trees=self.trees._replace(nodes=nodes), unclipped_values=np.empty(0))
+
     def winners(self) -> Array:
         """For each leaf among the nodes, the class with the greatest share; the first of equals."""
         nodes, (classes, shares) = self.trees.nodes, self.trees[-2:]
@@ -106,12 +116,14 @@ class Forest:
         np.copyto(nodes["feature"], winners, where=is_leaf & self.has_shares)
         return trees._replace(nodes=nodes)
 
-    def on(self, backend: Backend, keep: bool = True) -> Trees:
+    def on(self, backend: Backend, keep: bool = True) -> Model:
         """What a back end needs to walk the trees. A GPU's copy is kept between predictions, and never saved."""
-        trees = self._copies.get(backend.name) or Trees(*map(backend.upload, self._voting_trees()))
+        model = self._copies.get(backend.name)
+        if model is None:
+            model = Model(Trees(*map(backend.upload, self._voting_trees())), backend.upload(self.takes_sets))
         if keep:
-            self._copies[backend.name] = trees
-        return trees
+            self._copies[backend.name] = model
+        return model
 
     def __repr__(self) -> str:
         return f"<Forest of {self.n_trees:,} trees and {self.n_nodes:,} nodes>"
