@@ -158,7 +158,7 @@ def test_other_forms_of_a_file_give_the_same_model(shell, name, content, options
         (CLEAN.replace(".5", ".5%"), [], "'0.5%' in row 1"),
         (CLEAN.replace("7.5", "inf", 1), [], "'inf' in row 2"),
         (COMMAS, [], "'0,5' in row 1.*--decimal ,"),
-        (COMMAS.replace("0,5", "1,234"), [], "--decimal , or --thousands ,"),
+        (COMMAS.replace("0,5", "1,234"), [], "`--decimal ,` or `--thousands ,`"),
         (CLEAN, ["--decimal", ","], r"'0.5' in row 1.*--decimal \."),
         (DAY_FIRST, [], "'13/01/2024' in row 1.*--date-format"),
         (CLEAN.encode("latin-1"), [], "--encoding"),
@@ -242,6 +242,17 @@ def test_evaluate_matches_labels_by_value_and_counts_the_unknown_as_wrong(shell)
     assert shell.use("evaluate", as_text(plants(("2", "1")))) == 0
     assert re.search("Accuracy: +0.6667", shell.out) and "40 of 120 rows" in shell.error
     assert shell.use("evaluate", CLEAN) == 1 and "none of its own" in shell.error
+
+
+def test_evaluate_finds_the_target(shell):
+    with_ids = as_text([[number or "id", *row] for number, row in enumerate(plants())])
+    shell.train(with_ids, "--drop", "id")
+    assert shell.use("evaluate", with_ids) == 0 and re.search("Target: +label", shell.out)
+
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    gpuforest.DecisionTreeClassifier(device="cpu").fit(frame.iloc[:, :3], frame["label"]).save("model.gpf")
+    assert shell.use("evaluate", CLEAN) == 0 and re.search("Accuracy: +1.0000", shell.out)
+    assert shell.use("evaluate", with_ids) == 1 and "--target" in shell.error
 
 
 def test_regression(shell):

@@ -79,7 +79,7 @@ def parse(name: str, text: pa.Array, kind: str, options: Namespace, otherwise: s
         try:
             values.append(read(cell))
         except (ValueError, KeyError, OverflowError):
-            raise BadCell(name, text, text.index(cell).as_py(), expected, f"{mend}{otherwise}.") from None
+            raise BadCell(name, text, text.index(cell).as_py(), expected, f"{mend}.{otherwise}") from None
     return pa.array(values, dtype).take(coded.indices)
 
 
@@ -88,7 +88,7 @@ def _parse_numbers(name: str, text: pa.Array, options: Namespace, otherwise: str
         raise ValueError(f"--thousands and --decimal are both {options.decimal!r}. Pass the other --decimal.")
     row = matching(text, number_pattern(options.decimal, options.thousands)).index(False).as_py()
     if row >= 0:
-        raise BadCell(name, text, row, "a number", f"{_number_mend(text[row].as_py())}{otherwise}.")
+        raise BadCell(name, text, row, "a number", f"{_number_mend(text[row].as_py())}.{otherwise}")
     if options.thousands:
         text = pc.replace_substring(text, options.thousands, "")
     if options.decimal == ",":
@@ -107,7 +107,7 @@ def _number_mend(cell: str) -> str:
         if thousands in cell and re.fullmatch(number_pattern(decimal, thousands), cell, re.ASCII)
     ]
     if fitting:
-        return "Pass " + " or ".join(fitting)
+        return "Pass " + " or ".join(f"`{form}`" for form in fitting)
     if any(map(str.isdigit, cell)):
         return "Leave only the number in the cell"
     return f"Mend it, or pass --missing {cell[:60]!r} if it marks a missing value"

@@ -33,8 +33,8 @@ def run(options: Namespace) -> None:
 
 
 def _find_target(table: pa.Table, model: Any, options: Namespace) -> str:
-    if options.target:
-        return find_columns(table, [options.target])[0]
+    if name := options.target or getattr(model, "target_name_", None):
+        return find_columns(table, [str(name)])[0]
     features = set(find_columns(table, feature_names(model)))
     others = [name for name in table.column_names if name not in features and table[name].null_count < len(table)]
     if not others:

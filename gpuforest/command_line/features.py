@@ -64,7 +64,7 @@ def read_new_column(name: str, column: pa.Array, is_category: bool, options: Nam
         if matching(column, number_pattern(options.decimal)).false_count == 0:  # the usual case, without hashing
             return parse(name, column, "number", options)
         if (kind := guess_kind(name, column, options)) != "category":
-            return parse(name, column, kind, options, f"; --categorical {name!r} reads the column as categories")
+            return parse(name, column, kind, options, f" For categories, pass --categorical {name!r}.")
     _warn_of_near_twins(name, column)
     return column
 

@@ -57,7 +57,7 @@ def build_parser() -> ArgumentParser:
 
     predict.add_argument("--output", type=Path, help="a CSV, TSV or Parquet file (default: CSV on standard output)")
     predict.add_argument("--proba", action="store_true", help="add each class's probability")
-    evaluate.add_argument("--target", metavar="COLUMN", help="the labels (default: the one column that is no feature)")
+    evaluate.add_argument("--target", metavar="COLUMN", help="the labels (default: the target of training)")
     return parser
 
 

@@ -42,7 +42,8 @@ def read_file(options: Namespace) -> pa.Table:
         with duckdb.connect(config={**_OFFLINE}) as connection:
             connection.execute("SET enable_progress_bar=false")
             # An absolute path is never taken for an address, nor an escaped one for a pattern.
-            table = connection.execute(query, {"path": glob.escape(str(path.absolute())), **arguments}).to_arrow_table()
+            arguments["path"] = glob.escape(str(path.absolute()))
+            table = connection.sql(query, params=arguments).to_arrow_table()
     except duckdb.Error as error:
         raise ValueError(f"Cannot read {path}: {_explain(str(error), options)}") from error
 

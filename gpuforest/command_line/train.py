@@ -42,6 +42,7 @@ def run(options: Namespace) -> None:
     model.fit(X, y)
     seconds = time.perf_counter() - start
     _show_fit(model, task, seconds)
+    model.target_name_ = target  # saved as any fitted attribute is, for `evaluate`
     model.save(options.output)
     show("Saved", str(options.output))
 
