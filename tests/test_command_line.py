@@ -163,7 +163,7 @@ def test_other_forms_of_a_file_give_the_same_model(shell, name, content, options
         (DAY_FIRST, [], "'13/01/2024' in row 1.*--date-format"),
         (CLEAN.encode("latin-1"), [], "--encoding"),
         ("Plants\n\n" + CLEAN, [], "--skip-rows"),
-        (CLEAN + "1.5,sand\n", [], "same number of fields"),
+        (CLEAN + "1.5,sand\n", [], "Row 121, '1.5,sand', has not as many fields"),
         (CLEAN.replace("label", "kind"), [], "no column 'label'. It has 'height'"),
         (CLEAN, ["--drop", "age"], "no column 'age'"),
         (CLEAN, ["--drop", "height", "soil", "sown"], "No column is left"),
@@ -190,8 +190,9 @@ def test_a_doubtful_file_gets_a_short_message_and_leaves_no_model(shell, content
         (CLEAN.replace("clay", "Clay", 1), "both 'Clay' and 'clay'"),
         (CLEAN.replace(".5", ".5 cm"), "read as a category for values such as '0.5 cm'"),
         (CLEAN + "600,Total,,\n", "last row says 'Total'"),
+        (CLEAN.replace("9.5", "1.250").replace(".5", "99"), "--thousands . --decimal ,"),
     ],
-    ids=["case", "units", "total"],
+    ids=["case", "units", "total", "thousands"],
 )
 def test_a_likely_mistake_gets_a_warning(shell, content, words):
     assert shell.train(content) == 0 and words in shell.error
@@ -253,6 +254,20 @@ def test_evaluate_finds_the_target(shell):
     gpuforest.DecisionTreeClassifier(device="cpu").fit(frame.iloc[:, :3], frame["label"]).save("model.gpf")
     assert shell.use("evaluate", CLEAN) == 0 and re.search("Accuracy: +1.0000", shell.out)
     assert shell.use("evaluate", with_ids) == 1 and "--target" in shell.error
+
+
+def test_levels_and_labels_of_a_model_from_python_are_found_as_it_spells_them(shell):
+    X = pd.DataFrame({"country": ["NA", " US", None]})
+    gpuforest.DecisionTreeClassifier(device="cpu").fit(X, ["NA", " b", "c"]).save("model.gpf")
+    new = "country,label\nNA,NA\nUS,b\n,c\n"
+    assert shell.predict(new)[1:] == ["NA", " b", "c"] and not shell.error
+    assert shell.use("evaluate", new) == 0 and re.search("3 rows\n.*\nAccuracy: +1.0000", shell.out)
+
+
+def test_the_words_for_a_missing_value_can_be_changed(shell):
+    content = as_text(plants(("NA", "EU"))).replace("7.5", "-", 1)
+    assert shell.train(content, "--missing", "-", "--no-default-missing") == 0
+    assert "'EU', 'NA'" in shell.out and "number, 1 missing" in shell.out
 
 
 def test_regression(shell):

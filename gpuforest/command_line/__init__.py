@@ -32,8 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, RuntimeError, MemoryError) as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # as DuckDB reports it
-            return _fail("interrupted", INTERRUPTED)
         return _fail(str(error) or type(error).__name__)
     return 0
 

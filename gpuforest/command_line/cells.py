@@ -1,14 +1,18 @@
 """Turn a column of text into values of one kind, or name the first cell that is not of that kind."""
 
 import re
+import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .options import MISSING_WORDS
+
+SAMPLE_CELLS = 1000
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -17,17 +21,29 @@ class BadCell(ValueError):
         super().__init__(f"Column {name!r} has {text[row].as_py()[:60]!r} in row {row + 1}, not {expected}. {mend}")
 
 
-def tidy(column: pa.ChunkedArray, options: Namespace) -> pa.Array:
-    """Text is trimmed and in one Unicode form. Whatever stands for a missing value is null."""
+def tidy(column: pa.ChunkedArray, options: Namespace, known: Sequence[Any] = ()) -> pa.Array:
+    """Text is trimmed and in one Unicode form. Whatever stands for a missing value is null.
+
+    A model's `known` levels or labels are spelled its way, which from Python may be " Private" or "NA".
+    """
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         numbers = column if pa.types.is_floating(column.type) else column.cast(pa.float64(), safe=False)
         return pc.if_else(pc.is_nan(numbers), None, numbers).combine_chunks()
     if not pa.types.is_string(column.type):
         return column.combine_chunks()
-    text = pc.utf8_trim_whitespace(column.cast(pa.large_string())).combine_chunks()
+    given = column.cast(pa.large_string()).combine_chunks()
+    text, words = _trim(given), ["", *options.missing, *([] if options.no_default_missing else MISSING_WORDS)]
+    cells = pc.if_else(pc.is_in(text, pa.array(words, text.type)), None, text)
+    if not known or not isinstance(known[0], str):
+        return cells
+    own = pa.array(known, text.type)
+    return pc.coalesce(own.take(pc.coalesce(pc.index_in(given, own), pc.index_in(text, _trim(own)))), cells)
+
+
+def _trim(text: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
-    return pc.if_else(pc.is_in(text, pa.array(["", *options.missing], text.type)), None, text)
+    return pc.utf8_trim_whitespace(text)
 
 
 def is_text(column: pa.Array) -> bool:
@@ -91,9 +107,23 @@ def _parse_numbers(name: str, text: pa.Array, options: Namespace, otherwise: str
         raise BadCell(name, text, row, "a number", f"{_number_mend(text[row].as_py())}.{otherwise}")
     if options.thousands:
         text = pc.replace_substring(text, options.thousands, "")
+    else:
+        _warn_of_thousands(name, text[:SAMPLE_CELLS].drop_null(), options.decimal)
     if options.decimal == ",":
         text = pc.replace_substring(text, ",", ".")
     return text.cast(pa.float64())
+
+
+def _warn_of_thousands(name: str, text: pa.Array, mark: str) -> None:
+    """Among whole numbers in the hundreds, 1.250 more likely means 1250."""
+    grouped, hundreds = matching(text, rf"-?[1-9]\d?[{mark}]\d{{3}}"), matching(text, r"-?\d{3}")
+    small = matching(text, r"-?\d\d?")
+    if grouped.true_count and hundreds.true_count and pc.or_(pc.or_(grouped, hundreds), small).false_count == 0:
+        warnings.warn(
+            f"Column {name!r} has {text.filter(grouped)[0].as_py()}, which is read as a fraction. If {mark!r} marks "
+            f"thousands, pass `--thousands {mark} --decimal {',' if mark == '.' else '.'}`.",
+            stacklevel=1,
+        )
 
 
 def _number_mend(cell: str) -> str:
@@ -108,6 +138,6 @@ def _number_mend(cell: str) -> str:
     ]
     if fitting:
         return "Pass " + " or ".join(f"`{form}`" for form in fitting)
-    if any(map(str.isdigit, cell)):
+    if any(map(str.isdigit, cell)) and not cell.startswith("#"):  # unlike #DIV/0!
         return "Leave only the number in the cell"
     return f"Mend it, or pass --missing {cell[:60]!r} if it marks a missing value"

@@ -20,7 +20,7 @@ from .writing import show
 def run(options: Namespace) -> None:
     model, table = open_model(options), read_file(options)
     target = _find_target(table, model, options)
-    labels = tidy(table[target], options)
+    labels = tidy(table[target], options, model.classes_.tolist() if is_classifier(model) else ())
     X = read_features(table, model, options).filter(labelled_rows(target, labels))
     if is_classifier(model):
         scores = _class_scores(_class_places(target, labels, model.classes_.tolist(), options), model.predict_proba(X))

@@ -91,7 +91,7 @@ def read_features(table: pa.Table, model: Any, options: Namespace) -> pa.Table:
     names, columns = feature_names(model), {}
     kinds = model.forest_.columns or [("number", None)] * len(names)
     for name, own, (kind, levels) in zip(names, find_columns(table, names), kinds, strict=True):
-        column = tidy(table[own], options)
+        column = tidy(table[own], options, () if levels is None else levels.tolist())
         if column.null_count == len(column) > 1:
             warnings.warn(f"Column {name!r} has no values.", stacklevel=1)
         if levels is None:

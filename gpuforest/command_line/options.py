@@ -73,12 +73,9 @@ def _add_reader_options(parser: ArgumentParser) -> None:
     group.add_argument("--thousands", default="", metavar="MARK", help="the mark between groups of three digits")
     group.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, for dates that are not ISO 8601")
     group.add_argument(
-        "--missing",
-        nargs="*",
-        default=MISSING_WORDS,
-        metavar="WORD",
-        help=f"what marks a missing value, beside an empty cell (default: {' '.join(MISSING_WORDS)})",
+        "--missing", nargs="+", action="extend", default=[], metavar="WORD", help="more words for a missing value"
     )
+    group.add_argument("--no-default-missing", action="store_true", help=f"take as values: {' '.join(MISSING_WORDS)}")
 
 
 def _add_forest_options(parser: ArgumentParser) -> None:

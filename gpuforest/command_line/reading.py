@@ -6,6 +6,7 @@ import unicodedata
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -38,12 +39,10 @@ def read_file(options: Namespace) -> pa.Table:
 
     function, arguments = ("read_parquet", {}) if is_parquet(path) else ("read_csv", _csv_arguments(options))
     query = f"FROM {function}($path, hive_partitioning=false{''.join(f', {name}=${name}' for name in arguments)})"
+    # An absolute path is never taken for an address, nor an escaped one for a pattern.
+    arguments["path"] = glob.escape(str(path.absolute()))
     try:
-        with duckdb.connect(config={**_OFFLINE}) as connection:
-            connection.execute("SET enable_progress_bar=false")
-            # An absolute path is never taken for an address, nor an escaped one for a pattern.
-            arguments["path"] = glob.escape(str(path.absolute()))
-            table = connection.sql(query, params=arguments).to_arrow_table()
+        table = _run(query, arguments)
     except duckdb.Error as error:
         raise ValueError(f"Cannot read {path}: {_explain(str(error), options)}") from error
 
@@ -51,6 +50,16 @@ def read_file(options: Namespace) -> pa.Table:
         raise ValueError(f"{path} has no rows of data.")
     _warn_of_totals(table)
     return table.rename_columns([unicodedata.normalize("NFC", name.strip()) for name in table.column_names])
+
+
+def _run(query: str, arguments: dict[str, object]) -> pa.Table:
+    """On a thread, so that Ctrl-C arrives at once and as itself. DuckDB makes it a late RuntimeError."""
+    with duckdb.connect(config={**_OFFLINE}) as connection, ThreadPoolExecutor(1) as thread:
+        connection.execute("SET enable_progress_bar=false")
+        try:
+            return thread.submit(lambda: connection.sql(query, params=arguments).to_arrow_table()).result()
+        finally:
+            connection.interrupt()
 
 
 def _csv_arguments(options: Namespace) -> dict[str, object]:
@@ -103,12 +112,23 @@ def find_columns(table: pa.Table, names: Sequence[str]) -> list[str]:
     matches = [[name] if name in present else spare.pop(_loose(name), []) for name in names]
     if absent := [name for name, own in zip(names, matches, strict=True) if len(own) != 1]:
         if table.num_columns == 1:
-            raise ValueError(f"The file reads as the single column {table.column_names[0][:60]!r}. {_LAYOUT}")
+            raise ValueError(f"{_describe_one_column(table)} {_LAYOUT}")
         raise ValueError(
             f"The file has no column {listed(absent)}. It has {listed(table.column_names)}.\n"
             "If those are not its names, pass --skip-rows N, --header, --no-header or --separator."
         )
     return [own[0] for own in matches]
+
+
+def _describe_one_column(table: pa.Table) -> str:
+    """DuckDB reads whole lines as one column when no separator gives each the same number of fields."""
+    header = table.column_names[0]
+    separator = max(",;\t|", key=header.count)
+    if separator in header:
+        for row, line in enumerate(table[0].cast(pa.string()).to_pylist(), 1):
+            if line and re.sub(r'"[^"]*"', "", line).count(separator) != header.count(separator):
+                return f"Row {row}, {line[:60]!r}, has not as many fields as the header."
+    return f"The file reads as the single column {header[:60]!r}."
 
 
 def listed(names: Sequence[object]) -> str:

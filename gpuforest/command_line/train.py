@@ -73,7 +73,7 @@ def _show_columns(X: pa.Table, categorical: list[str]) -> None:
     for index, (name, column) in enumerate(zip(X.column_names, X.columns, strict=True)):
         kind = next((kind for start, kind in _KINDS.items() if str(column.type).startswith(start)), "number")
         if name in categorical:
-            kind = f"category of {len(column.unique().drop_null()):,} levels"
+            kind = f"category of {len(column.unique().drop_null()):,} levels".replace(" 1 levels", " 1 level")
         missing = f", {column.null_count:,} missing" if column.null_count else ""
         show("" if index else "Columns", f"{name:{width}}  {kind}{missing}")
 

@@ -35,6 +35,8 @@ def check_output(output: Path, *inputs: Path) -> None:
 
 def write_table(table: pa.Table, path: Path | None) -> None:
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as a file would be, whatever the locale
         _write_text(table, sys.stdout, ",")
         return
     with replacing(path) as draft:
