@@ -36,9 +36,9 @@ def _read_array(values: Any, name: str, n_rows: int) -> Array:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop those rows.")
     given, values = values, np.asarray(values) if gpu_holding(values) is None else adopt(values)
-    if values.dtype.kind == "U" and isinstance(given, list | tuple):
-        if (values == "nan").any() and not all(isinstance(label, str) for label in np.array(given, object).flat):
-            raise ValueError(f"Input {name} contains NaN. Drop or mend such rows.")  # NumPy has made it into text
+    is_text_list = values.dtype.kind == "U" and isinstance(given, list | tuple)
+    if is_text_list and any(label != label for label in np.array(given, object).flat):  # NumPy has made NaN into text
+        raise ValueError(f"Input {name} contains NaN. Drop or mend such rows.")
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise ValueError(f"Input {name} contains NaT. Drop or mend such rows.")
     if values.ndim != 1 and (name != "y" or values.ndim != 2 or values.shape[1] == 0):
