@@ -113,6 +113,7 @@ class CpuBackend:
         training = training._replace(bins=np.empty(0), targets=training.targets.astype(np.float64, copy=False))
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
+        kernel = growing.grow_plain_trees if growing.is_plain(rules) else growing.grow_trees
         own, halt = threading.local(), np.zeros(1, np.uint8)
 
         def grow_some(first: int) -> Trees:
@@ -123,9 +124,8 @@ class CpuBackend:
                     np, rules.n_classes, per_task, room, room * (rules.n_channels or many_classes(rules.n_classes))
                 )
             some, trees = slice(first, first + per_task), own.trees
-            growing.grow_trees(
-                table, training, sampling_of(policy, some), rules, seeds[some], masks[some], own.space, trees
-            )
+            job = growing.Job(table, training, sampling_of(policy, some), seeds[some], masks[some])
+            kernel(job, rules, own.space, trees)
             n_trees = len(seeds[some])
             lengths = used_lengths(trees, n_trees, trees.node_starts[n_trees], trees.share_starts[n_trees])
             used = [array[:length] for array, length in zip(trees, lengths, strict=True)]
