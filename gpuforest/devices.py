@@ -14,7 +14,7 @@ from gpuforest_kernels.cpu.backend import CpuBackend
 
 Result = TypeVar("Result")
 
-WORTH_THREADS = 0.001  # seconds on one core. Below this, starting threads costs more than they save
+WORTH_THREADS = 0.003  # seconds on one core. Below this, starting threads costs more than they save
 
 INSTALL_HINT = (
     "It needs an NVIDIA driver and gpuforest's CUDA extra: in a checkout, run pip install '.[cuda13]', or '.[cuda12]' "

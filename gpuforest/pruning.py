@@ -14,6 +14,8 @@ from .statistics import node_statistics, one_tree, targets_of
 # A decrease within this ratio of a limit counts as equal to it. So an alpha from `pruning_path` cuts its own branch,
 # however the sums were rounded.
 ROUNDING = 1 + 1e-10
+# Over smaller trees than this, threads would only take turns at the GIL.
+THREADED_NODES = 5000
 
 
 def prune(
@@ -43,7 +45,8 @@ def prune(
         lengths = used_lengths(out, 1, out.node_starts[1], out.share_starts[1])
         return Trees(*(array[:length].copy() for array, length in zip(out, lengths, strict=True)))
 
-    return replace(forest, trees=join(cpu.map(pruned, range(forest.n_trees)), forest.n_trees, cpu))
+    trees = (cpu.map if forest.n_nodes > THREADED_NODES * forest.n_trees else map)(pruned, range(forest.n_trees))
+    return replace(forest, trees=join(trees, forest.n_trees, cpu))
 
 
 def pruning_path(forest: Forest, tree: int = 0) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ class Classifier(ClassifierMixin, BaseTrees):
             """Among the classes of all outputs, end to end."""
             shares = self._shares(table, backend)
             firsts = np.cumsum([0, *(output.shape[1] for output in shares)]).tolist()
-            winners = [output.argmax(axis=1) + first for output, first in zip(shares, firsts, strict=False)]
+            winners = [_argmax(output) + first for output, first in zip(shares, firsts, strict=False)]
             return [as_given(backend.xp.stack(winners, axis=1))]
 
         winners = self._walk(X, places)[0]
@@ -89,6 +89,11 @@ class Regressor(RegressorMixin, BaseTrees):
     def predict(self, X: Any) -> Array:
         """The mean over the trees of the mean target in the row's leaf."""
         return self._walk(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+
+
+def _argmax(shares: Array) -> Array:
+    """NumPy's takes longer over rows of two than a shallow tree does."""
+    return (shares[:, 1] > shares[:, 0]).astype(np.intp) if shares.shape[1] == 2 else shares.argmax(axis=1)
 
 
 def _one_or_all(per_output: list[Any]) -> Any:

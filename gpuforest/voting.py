@@ -25,7 +25,7 @@ def _row_slices(table: Table, backend: Backend) -> list[slice]:
 
 def _finite_block(table: Table, rows: slice, backend: Backend) -> Array:
     block = table.block(rows)
-    if backend.xp.isinf(block).any():
+    if not -np.inf < block.min() <= block.max() < np.inf:  # quick, though NaN fails it too
         table.refuse_infinities(backend.xp.isinf(block).any(axis=0))
     return block
 

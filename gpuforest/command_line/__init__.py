@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in ("duckdb", "pyarrow"):
             raise
-        return _fail(f"Reading files needs {error.name}. Install it with: pip install 'gpuforest[cli]'")
+        return _fail(f"Reading files needs {error.name}. In a checkout, run: pip install '.[cli]'")
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, RuntimeError, MemoryError) as error:

@@ -26,15 +26,15 @@ SAMPLE_QUOTA = MAX_LEVELS - BUCKET_QUOTA
 @inline
 def is_distinct(values: Array, column: int, position: int) -> bool:
     """Whether a value of a sorted column is a number, and the first of its run."""
-    value = values[column, position]
-    return value == value and (position == 0 or value != values[column, position - 1])
+    value = values[uint64(column), uint64(position)]
+    return value == value and (position == 0 or value != values[uint64(column), uint64(position - 1)])
 
 
 @inline
 def grades(values: Array, column: int, position: int) -> tuple[int, int]:
     """The sample grade and bucket grade of a distinct value. Adding zero turns -0.0 into 0.0."""
-    bits = reinterpret(to_float64(values[column, position]) + 0.0)
-    before = reinterpret(to_float64(values[column, position - 1]) + 0.0) if position > 0 else ~bits
+    bits = reinterpret(to_float64(values[uint64(column), uint64(position)]) + 0.0)
+    before = reinterpret(to_float64(values[uint64(column), uint64(position - 1)]) + 0.0) if position > 0 else ~bits
     return 64 - bit_length(mix(bits)), bit_length(bits ^ before)
 
 
@@ -60,7 +60,7 @@ def is_level(values: Array, floors: Array, column: int, position: int) -> bool:
     if not is_distinct(values, column, position):
         return False
     sample_grade, bucket_grade = grades(values, column, position)
-    return sample_grade >= floors[column, 0] or bucket_grade >= floors[column, 1]
+    return (sample_grade >= floors[column, 0]) | (bucket_grade >= floors[column, 1])
 
 
 @inline

@@ -152,8 +152,9 @@ class CpuBackend:
         most_nodes, copy_start = 0, 0
         if len(block) * len(chosen) * NODES_PER_ROW > starts[-1] - starts[0] and not takes_sets.size:
             most_nodes = int(np.diff(starts).max())
-            if (is_missing := np.isnan(block)).any():
-                block, copy_start = np.concatenate([block, np.where(is_missing, np.inf, block)], axis=1), block.shape[1]
+            if np.isnan(block.max()):
+                copy = np.where(np.isnan(block), np.inf, block)
+                block, copy_start = np.concatenate([block, copy], axis=1), block.shape[1]
         column_bits = block.shape[1].bit_length()
         block = np.ascontiguousarray(block, np.float64 if most_nodes << column_bits >= 2**32 else block.dtype)
 
