@@ -93,6 +93,10 @@ def _check_history(history: dict[str, Any], n_trees: int) -> None:
 
 def check_id3(model: Any) -> None:
     _check_names(model)
+    kinds = model.kinds_
+    require(isinstance(kinds, list) and len(kinds) == len(model.categories_), "the kinds do not fit the columns")
+    for kind, levels in zip(kinds, model.categories_, strict=True):
+        require(kind in KINDS and (kind == "category") == (levels is not None), "a column is unknown")
     nodes, counts, categories = model.nodes_, model.counts_, model.categories_
     require(len(categories) == model.n_features_in_, "the columns do not fit the tree")
     require(all(levels is None or _are_levels(levels) for levels in categories), "a column's levels are not valid")

@@ -20,6 +20,8 @@ TASKS = [("squared_error", 0), *itertools.product(["gini", "entropy"], [2, 3, 40
 
 every_task = pytest.mark.parametrize(("criterion", "n_classes"), TASKS)
 
+pytestmark = pytest.mark.filterwarnings("ignore:Using the fractional value")
+
 
 def seeded(n_examples):
     return settings(

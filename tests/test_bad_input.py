@@ -286,7 +286,7 @@ def full_gpu(monkeypatch):
 
 
 def test_too_little_device_memory_is_an_error_if_the_gpu_was_asked_for(model, full_gpu):
-    with pytest.raises(MemoryError, match=r"cuda:0 has too little free memory.*120 bytes.*max_bins=255.*device='cpu'"):
+    with pytest.raises(MemoryError, match=r"cuda:0 has too little free memory.*120 bytes.*fewer rows.*device='cpu'"):
         model.set_params(device="cuda").fit(X, Y)
 
 
