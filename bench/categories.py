@@ -44,7 +44,9 @@ def one_split(frame: pd.DataFrame, y: Any, trees: int, seed: int) -> dict[str, f
         plain = frame.assign(**{name: text[name].astype(object).fillna("") for name in text})
         scores["YDF"] = ydf_scores(plain.iloc[train], y[train], plain.iloc[test], trees, seed)
     areas = {name: roc_auc_score(y[test], score) for name, score in scores.items()}
-    return areas | {"gpuforest, out of bag": roc_auc_score(y[train], ours.oob_decision_function_[:, 1])}
+    shares = ours.oob_decision_function_[:, 1]
+    scored = ~np.isnan(shares)
+    return areas | {"gpuforest, out of bag": roc_auc_score(y[train][scored], shares[scored])}
 
 
 def main() -> None:
