@@ -17,6 +17,7 @@ from .categories import match_columns
 from .forest import Forest
 from .importances import impurity_importances
 from .parameters import Settings, check_values, feature_counts, read_settings
+from .presentation import Presentation
 from .tables import Table, check_columns, read_table
 from .targets import Targets
 from .training import Fit, train
@@ -26,7 +27,7 @@ from .voting import find_leaves
 _OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_"}
 
 
-class Estimator(BaseEstimator):
+class Estimator(Presentation, BaseEstimator):
     def _take(self, attributes: dict[str, Any], table: Table) -> Self:
         """Take a fit's results in one assignment, so that a fit that fails or is interrupted changes nothing."""
         names = {} if table.names is None else {"feature_names_in_": table.names}

@@ -8,6 +8,7 @@ from gpuforest_kernels.layout import MAX_LEVELS, Array
 
 from .base import BaseTrees
 from .history import list_draws
+from .inspection import Inspection
 from .sklearn_export import ForestExport, register
 from .statistics import decision_path
 from .tables import HOST
@@ -34,7 +35,7 @@ _OWN_PARAMETERS = """
     """
 
 
-class BaseForest(ForestExport, BaseTrees):
+class BaseForest(Inspection, ForestExport, BaseTrees):
     def apply(self, X: Any) -> Array:
         """Rows x trees: the leaf that each row ends at, as its node's number in `estimators_[i].tree_`."""
         return self._leaves(X)

@@ -1,0 +1,5 @@
+"""Questions that a fitted forest can answer about itself."""
+
+
+class Inspection:
+    """The forests' methods for them."""
