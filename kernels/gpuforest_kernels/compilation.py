@@ -1,5 +1,6 @@
 """How functions are compiled: `inline` for the steps of any kernel, `cpu_kernel` for what Python calls."""
 
+import copy
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.extending import register_jitable
 
 from . import cache
@@ -16,17 +18,17 @@ from . import cache
 Function = Callable[..., Any]
 
 # Kernels never allocate, so they need no reference counts, and they never raise, not even on division by zero.
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inline(function: Function) -> Function:
     """Make `function` callable from kernels of either device, at no cost per call."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return register_jitable(forceinline=True, pipeline_class=_StepCompiler, **OPTIONS)(function)
 
 
 def cpu_kernel(function: Function, allocates: bool = False) -> Function:
     """Compile `function` on its first call, into serial code that releases the GIL."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS | {"_nrt": allocates})(function)
+    dispatcher = numba.njit(nogil=True, **OPTIONS | {"_nrt": allocates})(function)
     dispatcher._cache = _DispatcherCache(function.__name__)
     return dispatcher
 
@@ -34,6 +36,24 @@ def cpu_kernel(function: Function, allocates: bool = False) -> Function:
 def allocating_cpu_kernel(function: Function) -> Function:
     """As `cpu_kernel`, with the reference counts that lists and heaps need."""
     return cpu_kernel(function, allocates=True)
+
+
+class _StepLibrary(JITCodeLibrary):
+    """Numba would optimise and assemble every step with all that it calls, though only its inlined copies ever run."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _StepCompiler(Compiler):
+    def compile_extra(self, function: Function) -> CompileResult:
+        codegen = copy.copy(self.state.targetctx.codegen())
+        codegen.set_env = lambda *_: None  # which would write to the step's machine code
+        self.state.library = _StepLibrary(codegen, function.__qualname__)
+        return super().compile_extra(function)
 
 
 class _DispatcherCache(NullCache):
