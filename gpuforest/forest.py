@@ -120,7 +120,7 @@ class Forest:
         """What a back end needs to walk the trees. A GPU's copy is kept between predictions, and never saved."""
         model = self._copies.get(backend.name)
         if model is None:
-            model = Model(Trees(*map(backend.upload, self._voting_trees())), backend.upload(self.takes_sets))
+            model = backend.load_model(self._voting_trees(), self.takes_sets)
         if keep:
             self._copies[backend.name] = model
         return model

@@ -10,10 +10,23 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from gpuforest_kernels.layout import CHI2, ENTROPY, MAX_LEVELS, MAX_ROWS, POISSON, SQUARES, Array, Rules
+from gpuforest_kernels.layout import (
+    CELLS,
+    CHI2,
+    ENTROPY,
+    MAX_LEVELS,
+    MAX_ROWS,
+    POISSON,
+    ROWS_PER_CELL,
+    SQUARES,
+    Array,
+    Rules,
+)
 
 from .tables import Table
 
+# A coarse node holds less than one in this many of the rows, so the tops of trees and small tables keep every cell.
+COARSE_SHARE = 16
 CLASS_CRITERIA = {"gini": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "chi2": CHI2}
 REGRESSION_CRITERIA = {"squared_error": SQUARES, "friedman_mse": SQUARES, "poisson": POISSON}
 
@@ -227,6 +240,13 @@ def resolve_rules(settings: Settings, shape: tuple[int, int], total_weight: floa
     def rows(value: Any) -> int:
         return min(int(value) if _is_whole(value) else math.ceil(value * shape[0]), MAX_ROWS + 1)
 
+    # Few cells cost a random tree no accuracy. But other trees should be exact, and a limit may allow no coarse split.
+    max_features = feature_counts(settings, shape[1])[1]
+    is_limited = (
+        rows(settings.min_samples_leaf) > 1 or settings.min_weight_fraction_leaf or settings.criterion == POISSON
+    )
+    is_random = settings.bootstrap or max_features < shape[1]
+    may_be_coarse = is_random and settings.splitter == "best" and not is_limited and settings.monotonic_cst is None
     # A split removes no more impurity than its node has, and a tree of n leaves is less than n deep.
     lightest_share = settings.min_impurity_decrease / greatest_impurity * (1 - 1e-6) if greatest_impurity else 0
     return Rules(
@@ -236,10 +256,11 @@ def resolve_rules(settings: Settings, shape: tuple[int, int], total_weight: floa
         is_random=int(settings.splitter == "random"),
         is_monotonic=0,
         has_sets=0,
-        max_features=feature_counts(settings, shape[1])[1],
+        max_features=max_features,
         max_depth=int(min(settings.max_depth or MAX_ROWS, (settings.max_leaf_nodes or MAX_ROWS) - 1, MAX_ROWS)),
         min_samples_split=max(rows(settings.min_samples_split), 2),
         min_samples_leaf=rows(settings.min_samples_leaf),
+        coarse_rows=min(shape[0] // COARSE_SHARE, CELLS * ROWS_PER_CELL) if may_be_coarse else 0,
         min_weight_leaf=float(settings.min_weight_fraction_leaf * total_weight),
         min_weight_split=float(lightest_share * total_weight),
     )

@@ -155,6 +155,14 @@ class Forest:
     def as_rows(self, parameter):
         return math.ceil(parameter * len(self.kept)) if isinstance(parameter, float) else parameter
 
+    def count_cells(self, n_rows):
+        """A small part of the table has fewer in a tree that is random anyway, and whose splits nothing limits."""
+        is_random = self.bootstrap or self.max_features < self.X.shape[1]
+        is_limited = self.as_rows(self.min_samples_leaf) > 1 or self.min_weight_fraction_leaf or self.monotonic_cst
+        if not is_random or is_limited or self.criterion == "poisson" or n_rows >= len(self.kept) // 16:
+            return CELLS
+        return next((cells for cells in (16, 32, 64, 128) if n_rows < 8 * cells), CELLS)
+
     def predict(self, X):
         """Rows x outputs for regression, and otherwise rows x the classes of each output in turn."""
         return np.array([np.mean([root.leaf(row).value for root in self.roots], axis=0) for row in X])
@@ -213,7 +221,7 @@ class Node:
         missing = np.isnan(values)
         cells = np.searchsorted(self.forest.levels[feature], values)
         cells -= cells[~missing].min()
-        while len(self.rows) > EXACT_ROWS and cells[~missing].max() >= CELLS:
+        while len(self.rows) > EXACT_ROWS and cells[~missing].max() >= self.forest.count_cells(len(self.rows)):
             cells //= 2
         lefts = ~missing & (cells <= np.unique(cells[~missing])[:, None])
         return np.concatenate([lefts, lefts | missing]) if missing.any() else lefts

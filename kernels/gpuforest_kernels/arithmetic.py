@@ -19,17 +19,17 @@ LANES = 8  # of 32 bits each, they fill an AVX2 register; LLVM splits them where
 
 
 class Lanes(types.Type):
-    """The Numba type of eight numbers that are worked on at once. A scalar operand is spread over all lanes."""
+    """The Numba type of numbers that are worked on at once. A scalar operand is spread over all lanes."""
 
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
 
 
 def _element(kind: types.Type) -> types.Type:
@@ -37,7 +37,7 @@ def _element(kind: types.Type) -> types.Type:
 
 
 def _shaped_like(kind: types.Type, dtype: types.Type) -> types.Type:
-    return Lanes(dtype) if isinstance(kind, Lanes) else dtype
+    return Lanes(dtype, kind.count) if isinstance(kind, Lanes) else dtype
 
 
 def _common(typing: Any, *kinds: types.Type) -> types.Type:
@@ -52,13 +52,21 @@ def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
 def coerce(context: Any, builder: Any, value: Any, source: types.Type, target: types.Type) -> Any:
     """Emit `value` as a `target`: cast a scalar, and spread it if the target has lanes."""
     if isinstance(source, Lanes):
+        if source.dtype == types.uint16 and target.dtype == types.int32:
+            return builder.zext(value, context.get_value_type(target))
         assert source == target, f"convert {source} to {target} explicitly"
         return value
     value = context.cast(builder, value, source, _element(target))
     if not isinstance(target, Lanes):
         return value
     vector = builder.insert_element(context.get_constant_undef(target), value, ir.IntType(32)(0))
-    return shuffle(builder, vector, vector, [0] * LANES)
+    return shuffle(builder, vector, vector, [0] * target.count)
+
+
+def _comparison(builder: Any, kind: types.Type) -> Any:
+    if isinstance(_element(kind), types.Float):
+        return builder.fcmp_ordered
+    return builder.icmp_unsigned if _element(kind) == types.uint16 else builder.icmp_signed
 
 
 def _define(function: Callable[..., Any], on_integers: str, on_floats: str = "") -> None:
@@ -70,15 +78,15 @@ def _define(function: Callable[..., Any], on_integers: str, on_floats: str = "")
         def generic(self, arguments: Any, keywords: Any) -> Any:
             if not any(isinstance(argument, Lanes) for argument in arguments):
                 return None
-            return (Lanes(types.boolean) if compares else _common(self.context, *arguments))(*arguments)
+            common = _common(self.context, *arguments)
+            return (_shaped_like(common, types.boolean) if compares else common)(*arguments)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = _common(context.typing_context, *signature.args)
         operands = [coerce(context, builder, *pair, lanes) for pair in zip(values, signature.args, strict=True)]
-        floats = isinstance(lanes.dtype, types.Float)
         if compares:
-            return (builder.fcmp_ordered if floats else builder.icmp_signed)(on_integers, *operands)
-        return getattr(builder, on_floats if floats else on_integers)(*operands)
+            return _comparison(builder, lanes)(on_integers, *operands)
+        return getattr(builder, on_floats if isinstance(lanes.dtype, types.Float) else on_integers)(*operands)
 
     for operands in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
         lower_builtin(function, *operands)(emit)
@@ -102,7 +110,7 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose between two values without a branch."""
     result = _common(typing, if_true, if_false)
     if isinstance(condition, Lanes) and not isinstance(result, Lanes):
-        result = Lanes(types.int32 if isinstance(result, types.Integer) else result)
+        result = _shaped_like(condition, types.int32 if isinstance(result, types.Integer) else result)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         choices = [coerce(context, builder, values[i], signature.args[i], result) for i in (1, 2)]
@@ -127,8 +135,7 @@ def _extreme(sign: str) -> Any:
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pair = [coerce(context, builder, values[i], signature.args[i], result) for i in (0, 1)]
-            compare = builder.fcmp_ordered if isinstance(_element(result), types.Float) else builder.icmp_signed
-            return builder.select(compare(sign, *pair), *pair)
+            return builder.select(_comparison(builder, result)(sign, *pair), *pair)
 
         return result(first, second), emit
 
@@ -186,3 +193,14 @@ def bit_length(typing: Any, number: Any) -> Any:
         return builder.sub(values[0].type(64), builder.ctlz(values[0], ir.IntType(1)(0)))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def bit_at(typing: Any, word: Any, place: Any) -> Any:
+    """One bit of an int64, as an int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shifted = builder.trunc(builder.lshr(values[0], builder.zext(values[1], values[0].type)), values[1].type)
+        return builder.and_(shifted, ir.Constant(shifted.type, 1))
+
+    return place(word, place), emit

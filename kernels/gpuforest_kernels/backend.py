@@ -36,7 +36,7 @@ class Backend(Protocol):
         """An array as a host array, in `out` if that is given."""
 
     def sort_columns(self, block: Array) -> Array:
-        """Columns x rows: each column in ascending order, with missing values last."""
+        """Columns x rows: each column in ascending order, with missing values last. Repeats may be left out."""
 
     def mark_levels(self, values: Array, floors: Array) -> Array:
         """Raise the `floors` of sorted columns, and return which of their values are levels. See `levels`."""
@@ -57,6 +57,9 @@ class Backend(Protocol):
 
         `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words.
         """
+
+    def load_model(self, trees: Trees, takes_sets: Array) -> Model:
+        """Host arrays in the form that this device walks."""
 
     def find_leaves(self, model: Model, chosen: range, block: Array) -> Array:
         """Rows x chosen trees, int32: the node that each row ends at, counted within its tree."""

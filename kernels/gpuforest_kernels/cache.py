@@ -16,6 +16,7 @@ import numba
 import platformdirs
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
+NOTICE = "gpuforest is compiling for this machine, which takes some seconds. It does so once for each kind of job."
 
 
 @functools.cache
@@ -36,9 +37,16 @@ def read(path: Path) -> bytes | None:
     try:
         stored = path.read_bytes()
     except OSError:
+        _announce()
         return None
     checksum, content = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
+
+
+@functools.cache
+def _announce() -> None:
+    if hasattr(sys.stderr, "isatty") and sys.stderr.isatty():
+        print(NOTICE, file=sys.stderr)
 
 
 def write(path: Path, content: bytes) -> None:

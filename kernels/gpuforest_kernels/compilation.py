@@ -1,11 +1,14 @@
 """How functions are compiled: `inline` for the steps of any kernel, `cpu_kernel` for what Python calls."""
 
 import copy
+import inspect
+import os  # TEMP
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as ll
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
@@ -14,6 +17,9 @@ from numba.core.compiler import Compiler, CompileResult
 from numba.extending import register_jitable
 
 from . import cache
+
+for o in os.environ.get("LO", "").split():
+    ll.set_option("", o)  # TEMP
 
 Function = Callable[..., Any]
 
@@ -29,7 +35,7 @@ def inline(function: Function) -> Function:
 def cpu_kernel(function: Function, allocates: bool = False) -> Function:
     """Compile `function` on its first call, into serial code that releases the GIL."""
     dispatcher = numba.njit(nogil=True, **OPTIONS | {"_nrt": allocates})(function)
-    dispatcher._cache = _DispatcherCache(function.__name__)
+    dispatcher._cache = _DispatcherCache(function.__name__, inspect.getclosurevars(function).nonlocals)
     return dispatcher
 
 
@@ -59,11 +65,13 @@ class _StepCompiler(Compiler):
 class _DispatcherCache(NullCache):
     """Stands in for Numba's `cache=True`, which serves stale code once a helper in another file has changed."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, constants: Mapping[str, Any]) -> None:
+        self.name, self.constants = name, constants
 
     def _entry(self, arguments: Any, codegen: Any) -> Path:
-        return cache.entry(self.name, str(tuple(arguments)), codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+        return cache.entry(
+            self.name, self.constants, str(tuple(arguments)), codegen.magic_tuple(), numba.config.BOUNDSCHECK
+        )
 
     def load_overload(self, arguments: Any, context: Any) -> Any:
         context.refresh()

@@ -96,8 +96,8 @@ def channel_term(rules: Rules, left: Number, total: int, left_weight: Number, li
         term = difference * difference
         if rules.criterion == CHI2:
             term = term / maximum(to_float32(total), ONE)
-    if rules.is_monotonic and limits.trend != 0:
-        term = where(_keeps_trend(left, total, left_weight, limits), term, _FORBIDDEN)
+    if rules.is_monotonic:
+        term = where(limits.trend == 0, term, where(_keeps_trend(left, total, left_weight, limits), term, _FORBIDDEN))
     return term
 
 
@@ -110,7 +110,9 @@ def split_gain(rules: Rules, terms: Number, left_weight: Number, limits: Limits)
         sizes = to_float32(left_weight) * to_float32(limits.weight - left_weight)
         gain = maximum(terms * _SHRINK, _SHRINK) / maximum(sizes, ONE)
     is_heavy = (left_weight >= limits.lightest) & (left_weight <= to_int32(limits.weight - limits.lightest))
-    return where(is_heavy & (terms > _FORBIDDEN), gain, NO_GAIN)
+    if rules.criterion == POISSON or rules.is_monotonic:
+        gain = where(terms > _FORBIDDEN, gain, NO_GAIN)
+    return where(is_heavy, gain, NO_GAIN)
 
 
 @inline

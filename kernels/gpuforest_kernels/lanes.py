@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from .arithmetic import LANES, Lanes, Number, maximum, minimum, shuffle, where
 from .compilation import inline
@@ -19,13 +20,17 @@ from .layout import Array
 INTEGERS = Lanes(types.int32)
 
 
-def _pointer(context: Any, builder: Any, kind: types.Array, array: Any, index: Any, count: int = LANES) -> Any:
+def vector_pointer(context: Any, builder: Any, kind: types.Array, array: Any, index: Any, count: int = LANES) -> Any:
     """Emit the address of array[index : index + count], as that of a vector."""
     array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         for end in index, builder.add(index, index.type(count - 1)):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
     return builder.bitcast(builder.gep(array.data, [index]), ir.VectorType(array.data.type.pointee, count).as_pointer())
+
+
+def has_avx2(context: Any) -> bool:
+    return "+avx2" in context.codegen().magic_tuple()[-1]
 
 
 def _lane_by_lane(builder: Any, kind: ir.VectorType, indices: Any, element: Callable[[Any], Any]) -> Any:
@@ -42,7 +47,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     result = Lanes(array.dtype) if isinstance(array.dtype, types.Float) else INTEGERS
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = builder.load(_pointer(context, builder, array, *values), align=array.dtype.bitwidth // 8)
+        vector = builder.load(vector_pointer(context, builder, array, *values), align=array.dtype.bitwidth // 8)
         return builder.zext(vector, context.get_value_type(result)) if array.dtype.bitwidth < 32 else vector
 
     return result(array, types.int64), emit
@@ -51,7 +56,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, array, *values[:2])
+        pointer = vector_pointer(context, builder, array, values[0], values[1], lanes.count)
         narrows = array.dtype.bitwidth < lanes.dtype.bitwidth
         vector = builder.trunc(values[2], pointer.type.pointee) if narrows else values[2]
         builder.store(vector, pointer, align=array.dtype.bitwidth // 8)
@@ -64,27 +69,38 @@ def store_ranks(typing: Any, ranks: Any, index: Any, lanes: Any) -> Any:
     """As `store` into uint16, at a multiple of eight. A GPU then makes one access of it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer, words = _pointer(context, builder, ranks, *values[:2]), ir.VectorType(ir.IntType(32), LANES // 2)
+        pointer, words = vector_pointer(context, builder, ranks, *values[:2]), ir.VectorType(ir.IntType(32), LANES // 2)
         vector = builder.bitcast(builder.trunc(values[2], pointer.type.pointee), words)
         builder.store(vector, builder.bitcast(pointer, words.as_pointer()), align=16)
 
     return types.void(ranks, types.int64, lanes), emit
 
 
+def emit_gather(context: Any, builder: Any, kind: types.Array, values: Any, element: ir.Type, count: int) -> Any:
+    """Emit a vector of `element`s, each read from `count` items of an array. `values` is (array, indices, start)."""
+    array, indices, start = values
+
+    def read(index: Any) -> Any:
+        pointer = vector_pointer(
+            context, builder, kind, array, builder.add(start, builder.zext(index, start.type)), count
+        )
+        return builder.load(builder.bitcast(pointer, element.as_pointer()), align=1)
+
+    return _lane_by_lane(builder, ir.VectorType(element, LANES), indices, read)
+
+
 @intrinsic
-def gather_ranks(typing: Any, table: Any, rows: Any, row_bytes: Any, offset: Any) -> Any:
-    """The two bytes at `offset` in each of eight rows of a table of bytes."""
+def gather(typing: Any, array: Any, indices: Any, start: Any) -> Any:
+    """The eight elements array[start + indices]. Integers come as int32."""
+    result = Lanes(array.dtype) if isinstance(array.dtype, types.Float) else INTEGERS
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def rank(row: Any) -> Any:
-            index = builder.add(builder.mul(builder.zext(row, ir.IntType(64)), values[2]), values[3])
-            pointer = _pointer(context, builder, table, values[0], index, 2)
-            return builder.load(builder.bitcast(pointer, ir.IntType(16).as_pointer()), align=1)
+        vector = emit_gather(context, builder, array, values, context.get_value_type(array.dtype), 1)
+        if array.dtype.bitwidth >= 32:
+            return vector
+        return (builder.sext if array.dtype.signed else builder.zext)(vector, context.get_value_type(result))
 
-        ranks = _lane_by_lane(builder, ir.VectorType(ir.IntType(16), LANES), values[1], rank)
-        return builder.zext(ranks, context.get_value_type(INTEGERS))
-
-    return INTEGERS(table, rows, types.int64, types.int64), emit
+    return result(array, indices, types.int64), emit
 
 
 @intrinsic
@@ -100,6 +116,31 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, read, keep_close, as_data])
 
     return types.void(array, types.int64), emit
+
+
+@intrinsic
+def touch(typing: Any, array: Any, index: Any) -> Any:
+    """Read array[index] for the cache's sake. Unlike a prefetch, this is never dropped when memory is busy."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        builder.load_atomic(builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), "monotonic", 1)
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def stack_array(typing: Any, length: Any) -> Any:
+    """A constant number of uint32, which last until the calling function returns."""
+    result = types.Array(types.uint32, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, four = context.make_array(result)(context, builder), cgutils.intp_t(4)
+        data = cgutils.alloca_once(builder, ir.IntType(32), length.literal_value)
+        populate_array(array, data, [cgutils.intp_t(length.literal_value)], [four], four, None)
+        return array._getvalue()
+
+    return result(length), emit
 
 
 @intrinsic
@@ -144,31 +185,25 @@ def count_lanes(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def permute(typing: Any, lanes: Any, picks: Any) -> Any:
-    """Lane i of the result is lanes[picks[i]]. On AVX2, LLVM makes this one instruction."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _lane_by_lane(builder, values[0].type, values[1], lambda pick: builder.extract_element(values[0], pick))
-
-    return lanes(lanes, picks), emit
+def lowest_lane(typing: Any, bits: Any) -> Any:
+    """The first lane of a set that is not empty."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
 
 
 @intrinsic
-def gather(typing: Any, array: Any, indices: Any) -> Any:
-    """Eight elements of 32 or 64 bits, from anywhere in an array."""
-    result = Lanes(array.dtype) if isinstance(array.dtype, types.Float) else INTEGERS
+def permute(typing: Any, lanes: Any, picks: Any) -> Any:
+    """Lane i of the result is lanes[picks[i]], for int32."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def element(index: Any) -> Any:
-            pointer = _pointer(context, builder, array, values[0], builder.zext(index, ir.IntType(64)), 1)
-            return builder.load(builder.bitcast(pointer, context.get_value_type(result.dtype).as_pointer()))
+        if has_avx2(context):  # LLVM finds this by itself only outside loops
+            kind = ir.FunctionType(values[0].type, [values[0].type] * 2)
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd"), values)
+        return _lane_by_lane(builder, values[0].type, values[1], lambda pick: builder.extract_element(values[0], pick))
 
-        return _lane_by_lane(builder, context.get_value_type(result), values[1], element)
-
-    return result(array, indices), emit
+    return INTEGERS(INTEGERS, INTEGERS), emit
 
 
-def _picking(*picks: int) -> Any:
+def picking(*picks: int) -> Any:
     """Make the function that picks these lanes from two vectors, whose lanes are numbered 0 to 15."""
 
     @intrinsic
@@ -178,12 +213,12 @@ def _picking(*picks: int) -> Any:
     return pick
 
 
-_evens, _odds = _picking(*range(0, 16, 2)), _picking(*range(1, 16, 2))
-_zip_low, _zip_high = _picking(0, 8, 1, 9, 2, 10, 3, 11), _picking(4, 12, 5, 13, 6, 14, 7, 15)
-_swap_1, _swap_2, _swap_4 = (_picking(*(lane ^ distance for lane in range(LANES))) for distance in (1, 2, 4))
+_evens, _odds = picking(*range(0, 16, 2)), picking(*range(1, 16, 2))
+_zip_low, _zip_high = picking(0, 8, 1, 9, 2, 10, 3, 11), picking(4, 12, 5, 13, 6, 14, 7, 15)
+_swap_1, _swap_2, _swap_4 = (picking(*(lane ^ distance for lane in range(LANES))) for distance in (1, 2, 4))
 # Shifts stay inside each half of the vector where they can, which is cheaper on AVX2.
-_up_1, _up_2 = _picking(8, 0, 1, 2, 8, 4, 5, 6), _picking(8, 8, 0, 1, 8, 8, 4, 5)
-_carry_half, _last = _picking(8, 8, 8, 8, 3, 3, 3, 3), _picking(*[7] * LANES)
+_up_1, _up_2 = picking(8, 0, 1, 2, 8, 4, 5, 6), picking(8, 8, 0, 1, 8, 8, 4, 5)
+_carry_half, _last = picking(8, 8, 8, 8, 3, 3, 3, 3), picking(*[7] * LANES)
 
 
 @inline
@@ -247,3 +282,15 @@ _SORTED_LANES = np.array(
 def chosen_first(bits: int) -> Number:
     """The picks that bring a set of lanes to the front."""
     return load(_SORTED_LANES, bits * LANES)
+
+
+# For each set of lanes: how many of them lie before each lane.
+_LANES_BEFORE = np.array(
+    [[(bits % 2**lane).bit_count() for lane in range(LANES)] for bits in range(2**LANES)], np.uint8
+).ravel()
+
+
+@inline
+def chosen_in_turn(bits: int) -> Number:
+    """The picks that deal the first lanes out to a set of lanes."""
+    return load(_LANES_BEFORE, bits * LANES)

@@ -18,6 +18,8 @@ SMALL_ROWS = 32
 SET_LEVELS = 64
 # The cells of a larger node's histogram. Missing values are counted in one more.
 CELLS = 256
+# A *coarse* node has fewer: the next power of two above its rows over ROWS_PER_CELL, and at least FEWEST_CELLS.
+ROWS_PER_CELL, FEWEST_CELLS = 8, 16
 
 # Gini impurity is the squared error of one-hot targets, so the two share a criterion.
 SQUARES, ENTROPY, POISSON, CHI2 = range(4)
@@ -93,6 +95,7 @@ class Rules(NamedTuple):
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
+    coarse_rows: int  # nodes of fewer rows than this are coarse
     min_weight_leaf: float
     min_weight_split: float  # lighter nodes need not split, since pruning would undo it
 

@@ -1,7 +1,7 @@
 """What a leaf stores, and what it adds to a prediction."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba import int64, uint64
 
@@ -70,6 +70,24 @@ def _impurity_factor(rules: Rules, place: float) -> float:
     return to_float64(log(to_float32(maximum(place, 2.0**-100)))) if rules.criterion == POISSON else place
 
 
+@inline
+def _write_value(rules: Rules, node: Any, value: float) -> None:
+    if many_classes(rules.n_classes):
+        node.value, node.feature = 1.0, int64(value)
+    else:
+        node.value, node.feature = value, 0
+
+
+@inline
+def write_pure_leaf(rules: Rules, trees: Trees, at: Address, n_rows: int, weight: float, target: float) -> None:
+    """A shortcut for rows that have one target in common, and whose weight is known exactly."""
+    node = trees.nodes[uint64(at.node)]
+    _write_value(rules, node, target)
+    node.child, trees.leaf_weights[uint64(at.leaf)] = -n_rows, weight
+    if rules.n_classes == 0:
+        trees.leaf_errors[uint64(at.leaf)] = 0
+
+
 def leaf_writer(team_greatest: Function, team_sum: Function) -> Function:
     """Make the function that writes one leaf. The arguments combine a value from each of a team, given its size."""
 
@@ -119,10 +137,8 @@ def leaf_writer(team_greatest: Function, team_sum: Function) -> Function:
             if rules.n_channels:
                 trees.share_classes[uint64(share)], trees.shares[uint64(share)] = channel, value
                 share += 1
-            elif not many_classes(rules.n_classes):
-                node.value, node.feature = value, 0
-            elif least == greatest:
-                node.value, node.feature = 1.0, int64(least)
+            elif least == greatest or not many_classes(rules.n_classes):
+                _write_value(rules, node, value)
             else:
                 start = leaf.start
                 while start < leaf.stop:
@@ -143,7 +159,7 @@ def leaf_writer(team_greatest: Function, team_sum: Function) -> Function:
 @inline
 def next_node(value: float, threshold: float, child: int) -> int:
     """The child of a split that a value goes to."""
-    return where(value == value, left_child(child) + (value > threshold), child)
+    return where(value == value, left_child(child) + where(value > threshold, 1, 0), child)
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Which of a column's values become its levels, and the rank of a value among them.
+"""Which of a column's values become its levels. A value's rank is that of the nearest level.
 
 A column with few enough distinct values keeps them all. Any other keeps two kinds:
 
@@ -27,7 +27,7 @@ SAMPLE_QUOTA = MAX_LEVELS - BUCKET_QUOTA
 def is_distinct(values: Array, column: int, position: int) -> bool:
     """Whether a value of a sorted column is a number, and the first of its run."""
     value = values[uint64(column), uint64(position)]
-    return value == value and (position == 0 or value != values[uint64(column), uint64(position - 1)])
+    return (value == value) & (position == 0 or value != values[uint64(column), uint64(position - 1)])
 
 
 @inline
@@ -56,11 +56,8 @@ def raise_floors(tallies: Array, floors: Array, column: int) -> None:
 
 
 @inline
-def is_level(values: Array, floors: Array, column: int, position: int) -> bool:
-    if not is_distinct(values, column, position):
-        return False
-    sample_grade, bucket_grade = grades(values, column, position)
-    return (sample_grade >= floors[column, 0]) | (bucket_grade >= floors[column, 1])
+def is_kept(own_grades: tuple, floors: tuple) -> bool:
+    return (own_grades[0] >= floors[0]) | (own_grades[1] >= floors[1])
 
 
 @inline
@@ -68,17 +65,3 @@ def middle(low: float, high: float) -> float:
     """A finite value with low <= value < high, halfway between them where floats allow."""
     value = low / 2 + high / 2
     return where((low <= value) & (value < high), value, low)
-
-
-@inline
-def narrow(levels: Array, below: int, half: int, value: float) -> int:
-    """One step of the binary search for the last level that is at most `value`."""
-    return where(levels[uint64(below + half)] <= value, below + half, below)
-
-
-@inline
-def nearest_rank(levels: Array, first: int, last: int, below: int, value: float, missing: int) -> int:
-    """The rank of the level nearest to `value`, given where the search among levels[first : last + 1] ended."""
-    above = max(min(below + 1, last), below)  # a column that is all missing has no levels
-    nearest = where(value > middle(levels[uint64(below)], levels[uint64(above)]), above, below)
-    return where(value == value, nearest - first, missing)

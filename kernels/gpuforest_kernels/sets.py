@@ -10,20 +10,18 @@ a histogram cell of its own.
 
 from numba import int64, uint64
 
-from .arithmetic import maximum, reinterpret, to_float32, to_int32, where
+from .arithmetic import bit_at, maximum, reinterpret, to_float32, to_int32, where
 from .compilation import inline
 from .criteria import ONE
 from .draws import random_cut, random_place
 from .exact import Rows
 from .layout import SET_LEVELS, Array, Rules, left_child, many_classes
-from .splits import goes_left
-
-PLACE_SHIFT = 7
+from .splits import PLACE_SHIFT, goes_left
 
 
 @inline
 def takes_sets(rules: Rules, flags: Array, feature: int) -> bool:
-    return rules.has_sets != 0 and feature >= 0 and flags[uint64(feature)]
+    return rules.has_sets != 0 and feature >= 0 and flags[uint64(feature)] != 0
 
 
 @inline
@@ -70,5 +68,5 @@ def set_member(rank: int, missing: int, choice: int, missing_left: bool) -> int:
 def next_node_by_set(value: float, members: float, child: int) -> int:
     """The child of a split on a set that a level's number, or NaN, goes to."""
     is_level = (value >= 0) & (value < SET_LEVELS)
-    is_member = is_level & (reinterpret(members) >> int64(where(is_level, value, 0)) & 1 != 0)
+    is_member = is_level & (bit_at(reinterpret(members), to_int32(where(is_level, value, 0.0))) != 0)
     return where(is_member, 2 * left_child(child) + 1 - child, child)

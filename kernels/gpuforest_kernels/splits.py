@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from numba import int64, uint64
 
-from .arithmetic import Number, bit_length, minimum, to_float32, to_int32, where
+from .arithmetic import Number, bit_length, maximum, minimum, reinterpret, to_float32, to_int32, where
 from .compilation import inline
 from .criteria import Limits
 from .draws import random_cut
 from .fixed_point import NODE_WEIGHT, Frame, place_in
-from .layout import CELLS, MAX_LEVELS, Array, Levels, Rules
+from .layout import CELLS, FEWEST_CELLS, MAX_LEVELS, ROWS_PER_CELL, SMALL_ROWS, Array, Levels, Rules
 
 UNBOUNDED = (-math.inf, math.inf)
 MISSING_LEFT = 1 << 16  # a choice's flag, above its boundary
 CHOICE_BITS = 17
+PLACE_SHIFT = 7  # see `sets`
 NO_RANK = MAX_LEVELS  # stands in for the least of no ranks
 
 
@@ -91,10 +92,13 @@ def sides(drawn: int, has_missing: bool) -> tuple[int, int]:
 
 
 @inline
-def zoom_on(span: Span) -> Zoom:
-    """The closest zoom that fits a node's ranks into the cells of a histogram."""
-    shift = max(bit_length(span.greatest - span.least) - bit_length(CELLS - 1), 0)
-    return Zoom(to_int32(span.least), to_int32(shift))
+def zoom_on(rules: Rules, span: Span, n_rows: int, is_set: Number) -> Zoom:
+    """The closest zoom that fits a node's ranks into its cells. Each place in a set's order has a cell of its own."""
+    is_coarse = (n_rows > SMALL_ROWS) & (n_rows < rules.coarse_rows)
+    cell_bits = bit_length(where(is_coarse, max(n_rows // ROWS_PER_CELL, FEWEST_CELLS - 1), CELLS - 1))
+    width_bits = (reinterpret(to_float32(span.greatest - span.least)) >> 23) - 126  # vectors have no `bit_length`
+    start, shift = span.least, maximum(width_bits - cell_bits, 0)
+    return Zoom(to_int32(where(is_set, 0, start)), to_int32(where(is_set, PLACE_SHIFT, shift)))
 
 
 @inline

@@ -30,16 +30,12 @@ from ..layout import (
     used_lengths,
 )
 from ..levels import GRADES
-from . import binning, growing, sampling, walking, workspace
+from . import binning, growing, ranking, sampling, walking, workspace
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
 ROWS_PER_TASK = 50_000
 # A tree over more values than this takes long enough that Ctrl-C should not wait for it.
 LONG_TREE_CELLS = 10**6
-# A tree is worth compacting for a block of rows if it has at most this many nodes for each of them.
-NODES_PER_ROW = 8
-# Values transposed at a time: they stay in the cache between being read and being written.
-TRANSPOSE_CELLS = 2**15
 
 
 class CpuBackend:
@@ -83,23 +79,21 @@ class CpuBackend:
         return out
 
     def sort_columns(self, block: Array) -> Array:
-        values = _transpose(block)
+        values = binning.distinct_enough(_read_only(block))
         values.sort(axis=1)
         return values
 
     def mark_levels(self, values: Array, floors: Array) -> Array:
-        marks = np.empty(values.shape, np.bool_)
-        binning.mark_levels(values, floors, np.zeros((len(values), 2, GRADES), np.int32), marks)
+        marks, tallies = np.empty(values.shape, np.bool_), np.zeros((len(values), 2, GRADES), np.int32)
+        binning.mark_levels(values, floors, tallies, np.empty((2, values.shape[1]), np.uint8), marks)
         return marks
 
     def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
         n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize
-        return np.empty(n_bytes + 1, np.uint8)[:-1].view(dtype).reshape(n_rows, n_columns)  # see `workspace.Table`
+        return np.empty(n_bytes + workspace.TABLE_PADDING, np.uint8)[:n_bytes].view(dtype).reshape(n_rows, n_columns)
 
     def write_ranks(self, block: Array, levels: Levels, first_column: int, missing: int, bins: Array) -> None:
-        binning.write_ranks(
-            _transpose(block), levels, first_column, missing, bins, np.empty(binning.SEARCHES, np.int64)
-        )
+        ranking.write_ranks(_read_only(block), levels, first_column, missing, bins, ranking.make_guides(block.shape[1]))
 
     def count_draws(self, policy: Sampling, n_rows: int, seeds: Array) -> Array:
         counts = np.zeros((len(seeds), n_rows), np.int32)
@@ -110,10 +104,14 @@ class CpuBackend:
         self, training: TrainingSet, policy: Sampling, rules: Rules, seeds: Array, masks: Array
     ) -> Iterator[Trees]:
         table = workspace.table_of(training)
-        training = training._replace(bins=np.empty(0), targets=training.targets.astype(np.float64, copy=False))
+        training = training._replace(
+            bins=np.empty(0),
+            targets=training.targets.astype(np.float64, copy=False),
+            takes_sets=training.takes_sets.view(np.uint8),
+        )
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
-        kernel = growing.grow_plain_trees if growing.is_plain(rules) else growing.grow_trees
+        kernel = growing.grower(rules)
         own, halt = threading.local(), np.zeros(1, np.uint8)
 
         def grow_some(first: int) -> Trees:
@@ -136,44 +134,25 @@ class CpuBackend:
             return self._on_threads(grow_some, firsts, halt)
         return self.map(grow_some, firsts)
 
+    def load_model(self, trees: Trees, takes_sets: Array) -> Model:
+        return Model(Trees(*map(_read_only, trees)), _read_only(takes_sets.view(np.uint8)))
+
     def find_leaves(self, model: Model, chosen: range, block: Array) -> Array:
         leaves = np.empty((len(chosen), len(block)), np.int32)
-        self._walk(model, chosen, block, Results(np.empty((0, 0), np.int32), np.empty((0, 0)), leaves))
+        _walk(model, chosen, block, Results(np.empty((0, 0), np.int32), np.empty((0, 0)), leaves))
         return leaves.T
 
     def add_votes(self, model: Model, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
+        if counts is None and len(block) <= walking.FEW_ROWS:
+            walking.walk_few(model, (chosen.start, chosen.stop), np.array(block, np.float64, order="C"), votes)
+            return
         empty = np.empty((0, 0), np.int32)
-        counts = empty if counts is None else np.ascontiguousarray(counts)
-        self._walk(model, chosen, block, Results(counts, votes, empty))
-
-    def _walk(self, model: Model, chosen: range, block: Array, results: Results) -> None:
-        trees, takes_sets = model
-        starts = trees.node_starts[chosen.start : chosen.stop + 1]
-        most_nodes, copy_start = 0, 0
-        if len(block) * len(chosen) * NODES_PER_ROW > starts[-1] - starts[0] and not takes_sets.size:
-            most_nodes = int(np.diff(starts).max())
-            if np.isnan(block.max()):
-                copy = np.where(np.isnan(block), np.inf, block)
-                block, copy_start = np.concatenate([block, copy], axis=1), block.shape[1]
-        column_bits = block.shape[1].bit_length()
-        block = np.ascontiguousarray(block, np.float64 if most_nodes << column_bits >= 2**32 else block.dtype)
-
-        walking.walk(
-            Trees(*map(_read_only, trees)),
-            (chosen.start, chosen.stop),
-            walking.Rows(_read_only(block.ravel()), block.shape[1], copy_start, column_bits, _read_only(takes_sets)),
-            results,
-            walking.Group(*np.empty((len(walking.Group._fields), walking.WALKERS), np.uint32)),
-            np.empty(most_nodes, walking.COMPACT[block.dtype]),
-        )
+        _walk(model, chosen, block, Results(empty if counts is None else np.ascontiguousarray(counts), votes, empty))
 
 
-def _transpose(block: Array) -> Array:
-    values = np.empty(block.shape[::-1], block.dtype)
-    step = len(block) if block.flags.f_contiguous else max(TRANSPOSE_CELLS // block.shape[1], 64)
-    for start in range(0, len(block), step):
-        values[:, start : start + step] = block[start : start + step].T
-    return values
+def _walk(model: Model, chosen: range, block: Array, results: Results) -> None:
+    values, walkers = _read_only(block.ravel()), walking.make_walkers(len(block))
+    walking.walk(model, (chosen.start, chosen.stop), values, block.shape, results, walkers)
 
 
 def _read_only(array: Array) -> Array:

@@ -1,94 +1,94 @@
-"""Draw a node's features, and gather their ranks from the table into contiguous stretches."""
+"""Take a node's features in *groups* of eight, and gather each row's ranks of a group into one vector."""
 
-from numba import uint64
+from typing import NamedTuple
 
-from ..arithmetic import LANES, maximum, minimum, where
+from numba import uint32, uint64
+
+from ..arithmetic import LANES, Number, maximum, minimum, spread, to_int32, where
 from ..compilation import inline
-from ..draws import feature_at, order_length
-from ..lanes import gather_ranks, lane_max, lane_min, lane_numbers, load, load_within, prefetch, store
-from ..layout import Array, allows
-from ..splits import Span
+from ..lanes import (
+    lane_bits,
+    lane_numbers,
+    load,
+    load_within,
+    prefetch,
+    store,
+)
+from ..layout import Array
+from ..splits import NO_RANK, Span
+from .rank_lanes import load_ranks, pick_ranks
 from .workspace import LOOKAHEAD, Features, Table
 
 # Below this many rows, a node's bins are still in the cache from its parent's pass.
 PREFETCH_ROWS = 128
+# Rows that serve every group before the next are read. Their bins stay in the cache meanwhile.
+GATHERED_ROWS = 32
+
+
+class Group(NamedTuple):
+    """Up to eight drawn features in a node, one to a lane."""
+
+    features: Number
+    ranks: Array
+    first: int  # where its stretch of those starts
+    n_rows: int
+    missing: int
 
 
 @inline
-def admit(features: Features, mask: Array) -> None:
-    """Start a tree with the features in its mask."""
-    for feature in range(features.constants.size):
-        features.usable[feature + 1] = allows(mask, 0, feature)
+def ranks_of(group: Group, row: int) -> Number:
+    return load(group.ranks, group.first + row * LANES)
 
 
 @inline
-def note_constant(features: Features, n_constant: int, feature: int) -> int:
-    features.usable[uint64(feature + 1)] = 0
-    features.constants[uint64(n_constant)] = feature
-    return n_constant + 1
+def group_at(table: Table, features: Features, drawn: tuple, number: int, n_rows: int) -> Group:
+    """One of the groups of queue[drawn[0] : drawn[1]]. Spare lanes repeat its first feature."""
+    own = load_within(features.queue, drawn[0] + number * LANES, drawn[1])
+    return Group(own, features.ranks, number * (n_rows + LANES) * LANES, n_rows, table.missing)
 
 
 @inline
-def forget_constants(features: Features, n_constant: int, n_inherited: int) -> None:
-    """Forget what was found in another branch of the tree."""
-    for index in range(n_inherited, n_constant):
-        features.usable[uint64(features.constants[uint64(index)] + 1)] = 1
+def gather_groups(table: Table, rows: Array, start: int, n_rows: int, features: Features, drawn: tuple) -> None:
+    """Write the ranks of the features queue[drawn[0] : drawn[1]], and their extremes, in one pass over the rows."""
+    n_groups = (drawn[1] - drawn[0] + LANES - 1) >> 3
+    for first in range(0, n_rows, GATHERED_ROWS):
+        stop = min(first + GATHERED_ROWS, n_rows)
+        for row in range(first, stop if n_rows > PREFETCH_ROWS else 0):
+            ahead = uint32(rows[uint64(start + row + LOOKAHEAD)]) * table.row_bytes
+            prefetch(table.data, ahead)
+            prefetch(table.data, ahead + table.row_bytes - 1)
+        for number in range(n_groups):
+            group, at = group_at(table, features, drawn, number, n_rows), 2 * number * LANES
+            offsets = group.features * table.rank_bytes
+            least, greatest = load_ranks(features.extremes, at), load_ranks(features.extremes, at + LANES)
+            if first == 0:
+                least, greatest = least | NO_RANK, greatest & 0
+            for row in range(first, stop):
+                start_byte = uint32(rows[uint64(start + row)]) * table.row_bytes
+                ranks = pick_ranks(table.data, start_byte, table.row_bytes, offsets, table.rank_bytes)
+                store(group.ranks, group.first + row * LANES, ranks)
+                least, greatest = minimum(least, ranks), maximum(greatest, ranks)
+            store(features.extremes, at, least)
+            store(features.extremes, at + LANES, greatest)
 
 
 @inline
-def extend_queue(features: Features, key: int, place: int, length: int, wanted: int) -> tuple[int, int]:
-    """Read the node's order from `place` until the queue is long enough or the order ends. Return where both are."""
-    n_features = features.constants.size
-    while length < wanted and place < order_length(n_features):
-        first = length
-        store(features.queue, first, feature_at(key, lane_numbers() + place, n_features))
-        for lane in range(LANES):
-            feature = features.queue[uint64(first + lane)]
-            features.queue[uint64(length)] = feature
-            length += features.usable[uint64(feature + 1)]
-        place += LANES
-    return place, length
+def span_of(features: Features, number: int, group: Group, is_rewritten: bool) -> Span:
+    """In a lane whose ranks are all missing, so is the least."""
+    least, greatest = load(features.extremes, 2 * number * LANES), load(features.extremes, (2 * number + 1) * LANES)
+    has_missing = greatest == group.missing
+    if is_rewritten or lane_bits(has_missing):
+        least, greatest = spread(to_int32(NO_RANK), least), least ^ least
+        for row in range(group.n_rows):
+            ranks = ranks_of(group, row)
+            least, greatest = minimum(least, ranks), maximum(greatest, where(ranks == group.missing, 0, ranks))
+    return Span(least, greatest, has_missing)
 
 
 @inline
-def stretch_start(features: Features, slot: int, n_rows: int) -> int:
-    """Where a slot's ranks start. An odd number of cache lines apart, stretches do not evict each other."""
-    return features.stretches[uint64(slot)] * ((n_rows + 31) & ~31 | 32)
-
-
-@inline
-def kept_start(features: Features, n_rows: int) -> int:
-    """Where the ranks of the best feature start."""
-    return stretch_start(features, features.stretches.size - 1, n_rows)
-
-
-@inline
-def gather(table: Table, rows: Array, start: int, stop: int, features: Features, head: int, n_slots: int) -> None:
-    """Give the features from queue[head] on a slot each, in one pass over the rows. The last eight are padded."""
-    n_rows, rank_mask = stop - start, (1 << 8 * table.rank_bytes) - 1
-    for position in range(start, stop, LANES):
-        if n_rows > PREFETCH_ROWS:
-            for lane in range(LANES):
-                ahead = rows[uint64(position + LOOKAHEAD + lane)] * table.row_bytes
-                prefetch(table.data, ahead)
-                prefetch(table.data, ahead + table.row_bytes - 1)
-        some_rows = load_within(rows, position, stop)
-        for slot in range(n_slots):
-            offset = features.queue[uint64(head + slot)] * table.rank_bytes
-            ranks = gather_ranks(table.data, some_rows, table.row_bytes, offset) & rank_mask
-            store(features.ranks, stretch_start(features, slot, n_rows) + position - start, ranks)
-
-
-@inline
-def rank_span(ranks: Array, first: int, n_rows: int, missing: int) -> Span:
-    """If all ranks are missing, they pass for one constant value."""
-    leasts = greatests = load(ranks, first)
-    for index in range(first + LANES, first + n_rows, LANES):
-        leasts, greatests = minimum(leasts, load(ranks, index)), maximum(greatests, load(ranks, index))
-    least, greatest = lane_min(leasts), lane_max(greatests)
-    if greatest != missing or least == missing:
-        return Span(least, greatest, False)
-    greatests = leasts ^ leasts
-    for index in range(first, first + n_rows, LANES):
-        greatests = maximum(greatests, where(load(ranks, index) == missing, 0, load(ranks, index)))
-    return Span(least, lane_max(greatests), True)
+def keep_lane(features: Features, group: Group, lane: int) -> None:
+    """Copy one feature's ranks to `features.best`."""
+    offsets = (lane_numbers() * LANES + lane) * 2
+    for row in range(0, group.n_rows, LANES):
+        start = 2 * (group.first + row * LANES)
+        store(features.best, row, pick_ranks(features.rank_bytes, start, 2 * LANES * LANES, offsets, 2))

@@ -1,26 +1,28 @@
 """Grow trees one after another, each depth first, on one thread."""
 
+import functools
 from typing import Any, NamedTuple
 
 from numba import uint64
 
 from ..arithmetic import reinterpret
 from ..children import Tally, child_bounds, child_scale, gap_of, missing_goes_left, threshold, write_split
-from ..compilation import cpu_kernel, inline
+from ..compilation import Function, cpu_kernel, inline
+from ..criteria import NO_GAIN
 from ..draws import child_key, root_key
-from ..fixed_point import root_scale
+from ..fixed_point import Frame, root_scale
 from ..lanes import is_raised
-from ..layout import SQUARES, Array, Rules, Sampling, TrainingSet, Trees, first_leaf
-from ..leaves import Address, Leaf, leaf_writer
+from ..layout import SQUARES, Array, Levels, Rules, Sampling, TrainingSet, Trees, first_leaf, many_classes
+from ..leaves import Address, Leaf, leaf_writer, write_pure_leaf
 from ..sets import takes_sets
-from ..splits import UNBOUNDED, trend_of
-from .features import admit, forget_constants, kept_start
-from .partition import partition, tally_split
+from ..splits import UNBOUNDED, may_split, trend_of
+from .partition import partition
+from .queue import admit, pass_mask_on
 from .sampling import list_samples
 from .searching import Split, find_split
 from .sets import read_set
-from .values import Source, unpack
-from .workspace import Node, Table, Workspace
+from .values import Source, Totals, count_draws_in, target_range, unpack
+from .workspace import WAITING_GAPS, Node, Table, Workspace
 
 
 @inline
@@ -39,92 +41,135 @@ class Job(NamedTuple):
     masks: Array
 
 
-def is_plain(rules: Rules) -> bool:
-    return rules.criterion == SQUARES and not (
-        rules.n_channels or rules.is_random or rules.is_monotonic or rules.has_sets
+def grower(rules: Rules) -> Function:
+    """The kernel for these rules. The usual ones have kernels of their own, with other branches compiled away."""
+    if rules.n_channels or rules.is_monotonic or rules.criterion != SQUARES or rules.n_classes == 1:
+        return _grow_any_trees
+    return _usual_grower(min(rules.n_classes, 3), rules.is_random, rules.has_sets, rules.min_samples_leaf > 1)
+
+
+@cpu_kernel
+def _grow_any_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
+    for tree in range(job.seeds.size):
+        _grow(job, rules, space, trees, tree)
+
+
+@functools.cache
+def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -> Function:
+    """`kind` is 0 for regression, 2 for two classes, and 3 for more."""
+
+    def grow_usual_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
+        known = Rules(
+            criterion=SQUARES,
+            n_classes=max(rules.n_classes, kind) if many_classes(kind) else kind,
+            n_channels=0,
+            is_random=is_random,
+            is_monotonic=0,
+            has_sets=has_sets,
+            max_features=rules.max_features,
+            max_depth=rules.max_depth,
+            min_samples_split=rules.min_samples_split,
+            min_samples_leaf=max(rules.min_samples_leaf, 2) if counts_rows else 1,
+            coarse_rows=rules.coarse_rows,
+            min_weight_leaf=rules.min_weight_leaf,
+            min_weight_split=rules.min_weight_split,
+        )
+        for tree in range(job.seeds.size):
+            _grow(job, known, space, trees, tree)
+
+    return cpu_kernel(grow_usual_trees)
+
+
+@inline
+def _grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> None:
+    table, training, sampling, seeds, masks = job
+    weights = (
+        sampling.weights[min(tree, len(sampling.weights) - 1)] if sampling.weights.size else space.leaf.weights[:0]
+    )
+    source = Source(space.bag, weights, training.targets, training.outputs, rules.n_classes > 0)
+    n_samples = list_samples(sampling, source, seeds[tree], space.counts, space.halt)
+    admit(space.features, masks[tree])
+    _push(
+        space.stack, Node(0, n_samples, 0, 0, 0, root_key(seeds[tree]), root_scale(sampling.total_weight), *UNBOUNDED)
     )
 
+    first_node, first_share = trees.node_starts[tree], trees.share_starts[tree]
+    leaf, share = first_leaf(trees.node_starts, tree), first_share
+    n_pending, n_splits, n_gaps = 1, 0, 0
+    while n_pending and not is_raised(space.halt):
+        n_pending -= 1
+        node = _pop(space.stack, n_pending)
+        n_rows, targets = node.stop - node.start, target_range(rules, source, node.start, node.stop, space.sums)
+        split, totals = Split(NO_GAIN, -1, 0), Totals(Frame(0.0, 1.0), 0, 0, 0)
+        if targets[0] < targets[1] and may_split(rules, n_rows, node.depth, node.scale):
+            split, totals = find_split(table, training, rules, source, space, node, targets)
+        if split.feature < 0:
+            at = Address(first_node + node.number, leaf, share, first_share)
+            leaf, share = leaf + 1, share + _finish_leaf(rules, source, space, node, targets, trees, at)
+            continue
 
-@cpu_kernel
-def grow_plain_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
-    """For rules that are plain. With the other branches compiled away, it takes a tenth less time."""
-    limits = rules.max_features, rules.max_depth, rules.min_samples_split, rules.min_samples_leaf
-    weights = rules.min_weight_leaf, rules.min_weight_split
-    _grow(job, Rules(SQUARES, rules.n_classes, 0, 0, 0, 0, *(limits + weights)), space, trees)
+        test, value = (table.missing, split.choice), 0.0
+        tally = partition(rules, space, node, totals.weight, test)
+        missing_left = missing_goes_left(split.choice, tally, n_rows)
+        if takes_sets(rules, training.takes_sets, split.feature):
+            value = reinterpret(read_set(space.features.best, n_rows, test, missing_left))
+        else:
+            gap, n_gaps = space.gaps[uint64(n_gaps)], n_gaps + 1
+            gap.node, (gap.low, gap.high) = first_node + node.number, gap_of(rules, split.choice, tally)
+        write_split(trees.nodes[uint64(first_node + node.number)], split.feature, value, missing_left, n_splits)
+        if n_gaps == WAITING_GAPS:
+            n_gaps = _write_thresholds(training.levels, space.gaps, n_gaps, trees.nodes)
 
+        trend = trend_of(rules, training.constraints, split.feature)
+        _push(space.stack, _child(node, totals.frame, tally, trend, n_splits, True))
+        _push(space.stack, _child(node, totals.frame, tally, trend, n_splits, False))
+        pass_mask_on(space.features, node.place)
+        n_pending, n_splits = n_pending + 2, n_splits + 1
 
-@cpu_kernel
-def grow_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
-    _grow(job, rules, space, trees)
-
-
-@inline
-def _grow(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
-    table, training, sampling, seeds, masks = job
-    for tree in range(seeds.size):
-        weights = (
-            sampling.weights[min(tree, len(sampling.weights) - 1)] if sampling.weights.size else space.leaf.weights[:0]
-        )
-        source = Source(space.bag, weights, training.targets, training.outputs, rules.n_classes > 0)
-        n_samples = list_samples(sampling, source, seeds[tree], space.counts, space.halt)
-        admit(space.features, masks[tree])
-        root = Node(
-            0, n_samples, 0, 0, root_key(seeds[tree]), 0, root_scale(sampling.total_weight), UNBOUNDED[0], UNBOUNDED[1]
-        )
-        _push(space.stack, 0, root)
-
-        first_node, first_share = trees.node_starts[tree], trees.share_starts[tree]
-        leaf, share = first_leaf(trees.node_starts, tree), first_share
-        n_pending, n_splits, n_constant = 1, 0, 0
-        while n_pending and not is_raised(space.halt):
-            n_pending -= 1
-            node = _pop(space.stack, n_pending)
-            forget_constants(space.features, n_constant, node.n_constant)
-            split = find_split(table, training, rules, source, space, node)
-            n_rows, n_constant = node.stop - node.start, split.n_constant
-            if split.feature < 0:
-                unpack(source, node.start, node.stop, space.leaf)
-                at = Address(first_node + node.number, leaf, share, first_share)
-                share += _write_leaf(rules, Leaf(space.leaf, training.outputs, 0, n_rows, 0, 1), trees, at)
-                leaf += 1
-                continue
-
-            ranks, first = space.features.ranks, kept_start(space.features, n_rows)
-            tally = tally_split(rules, ranks, first, n_rows, space.sums.pairs, (table.missing, split.choice))
-            test, missing_left = (table.missing, split.choice), missing_goes_left(split.choice, tally, n_rows)
-            if takes_sets(rules, training.takes_sets, split.feature):
-                value = reinterpret(read_set(ranks, first, n_rows, test, missing_left))
-            else:
-                value = threshold(training.levels, split.feature, gap_of(rules, split.choice, tally))
-            write_split(trees.nodes[uint64(first_node + node.number)], split.feature, value, missing_left, n_splits)
-            partition(space.bag, space.spare, node.start, node.stop, ranks, first, test)
-
-            trend = trend_of(rules, training.constraints, split.feature)
-            _push(space.stack, n_pending, _child(node, split, tally, trend, n_splits, True))
-            _push(space.stack, n_pending + 1, _child(node, split, tally, trend, n_splits, False))
-            n_pending, n_splits = n_pending + 2, n_splits + 1
-
-        trees.node_starts[tree + 1], trees.share_starts[tree + 1] = first_node + 2 * n_splits + 1, share
+    _write_thresholds(training.levels, space.gaps, n_gaps, trees.nodes)
+    trees.node_starts[tree + 1], trees.share_starts[tree + 1] = first_node + 2 * n_splits + 1, share
 
 
 @inline
-def _child(parent: Node, split: Split, tally: Tally, trend: int, split_number: int, is_right: bool) -> Node:
+def _finish_leaf(
+    rules: Rules, source: Source, space: Workspace, node: Node, targets: tuple, trees: Trees, at: Address
+) -> int:
+    """Return how many shares it took."""
+    n_rows = node.stop - node.start
+    if targets[0] == targets[1] and not (rules.n_channels or source.weights.size):
+        write_pure_leaf(rules, trees, at, n_rows, count_draws_in(space.bag, node.start, node.stop), targets[0])
+        return 0
+    unpack(source, node.start, node.stop, space.leaf)
+    return _write_leaf(rules, Leaf(space.leaf, source.outputs, 0, n_rows, 0, 1), trees, at)
+
+
+@inline
+def _write_thresholds(levels: Levels, gaps: Array, n_gaps: int, nodes: Array) -> int:
+    """Return how many gaps are left: none."""
+    for index in range(n_gaps):
+        node = nodes[uint64(gaps[index].node)]
+        node.value = threshold(levels, node.feature, (gaps[index].low, gaps[index].high))
+    return 0
+
+
+@inline
+def _child(parent: Node, frame: Frame, tally: Tally, trend: int, split_number: int, is_right: bool) -> Node:
+    """The left one goes on top of the right, so it is grown first."""
     middle = parent.start + tally.left_rows
     start, stop = (middle, parent.stop) if is_right else (parent.start, middle)
     key, scale = child_key(parent.key, is_right), child_scale(parent.scale, tally, is_right, stop - start)
-    lower, upper = child_bounds((parent.lower, parent.upper), trend, tally, split.frame, is_right)
-    return Node(
-        start, stop, parent.depth + 1, 2 * split_number + 1 + is_right, key, split.n_constant, scale, lower, upper
-    )
+    lower, upper = child_bounds((parent.lower, parent.upper), trend, tally, frame, is_right)
+    number, place = 2 * split_number + 1 + is_right, parent.place + 1 - is_right
+    return Node(start, stop, parent.depth + 1, number, place, key, scale, lower, upper)
 
 
 @inline
-def _push(stack: Array, index: int, node: Node) -> None:
-    to = stack[uint64(index)]
-    to.start, to.stop, to.depth, to.number, to.key, to.n_constant, to.scale, to.lower, to.upper = node
+def _push(stack: Array, node: Node) -> None:
+    to = stack[uint64(node.place)]
+    to.start, to.stop, to.depth, to.number, _, to.key, to.scale, to.lower, to.upper = node
 
 
 @inline
 def _pop(stack: Array, index: int) -> Node:
     at = stack[uint64(index)]
-    return Node(at.start, at.stop, at.depth, at.number, at.key, at.n_constant, at.scale, at.lower, at.upper)
+    return Node(at.start, at.stop, at.depth, at.number, index, at.key, at.scale, at.lower, at.upper)

@@ -13,12 +13,13 @@ from ..lanes import (
     lane_sum,
     load,
     load_pairs,
+    load_within,
     permute,
     store,
 )
-from ..layout import Array, Rules
+from ..layout import Rules
 from ..splits import goes_left
-from .workspace import Bag
+from .workspace import Bag, Node, Workspace
 
 
 def _over_lanes(combine: Function) -> Function:
@@ -29,32 +30,31 @@ _reduce = tally_reducer(_over_lanes(lane_sum), _over_lanes(lane_min), _over_lane
 
 
 @inline
-def tally_split(rules: Rules, ranks: Array, first: int, n_rows: int, pairs: Array, test: tuple) -> Tally:
-    """`test` is (missing, choice)."""
-    tally = empty_tally(lane_numbers())
-    for row in range(0, n_rows, LANES):
-        tally = tally_row(tally, load(ranks, first + row), load_pairs(pairs, row), test[0], test[1])
-    return _reduce(rules, tally, 0)
-
-
-@inline
-def partition(bag: Bag, spare: Bag, start: int, stop: int, ranks: Array, first: int, test: tuple) -> None:
-    """Reorder bag[start:stop] with the left side first, each side in its old order. `test` is (missing, choice).
+def partition(rules: Rules, space: Workspace, node: Node, weight: int, test: tuple) -> Tally:
+    """Reorder a node's samples with the left side first, each side in its old order. `test` is (missing, choice).
 
     The left side closes up in place while the right side waits in `spare`. Whole vectors are stored, of which only the
     first lanes count, so what follows the node is put back at the end.
     """
-    missing, choice = test
-    following, left, right = _load(bag, stop), start, 0
-    for position in range(start, stop, LANES):
-        is_left = goes_left(load(ranks, first + position - start), missing, choice)
-        lefts, some = lane_bits(is_left & (lane_numbers() < stop - position)), _load(bag, position)
-        _store(bag, left, _permute(some, chosen_first(lefts)))
-        _store(spare, right, _permute(some, chosen_first(lefts ^ (2**LANES - 1))))
+    (missing, choice), bag, ranks, n_rows = test, space.bag, space.features.best, node.stop - node.start
+    tally, following, left, right = empty_tally(lane_numbers()), _load(bag, node.stop), node.start, 0
+    for row in range(0, n_rows, LANES):
+        own = load_within(ranks, row, n_rows) if n_rows - row < LANES else load(ranks, row)
+        tally = tally_row(tally, own, load_pairs(space.sums.pairs, row), missing, choice)
+        lefts = lane_bits(goes_left(own, missing, choice)) & ((1 << min(n_rows - row, LANES)) - 1)
+        some = _load(bag, node.start + row)
+        _store(rules, bag, left, _permute(some, chosen_first(lefts)))
+        _store(rules, space.spare, right, _permute(some, chosen_first(lefts ^ (2**LANES - 1))))
         left, right = left + count_lanes(lefts), right + LANES - count_lanes(lefts)
-    for position in range(left, stop, LANES):
-        _store(bag, position, _load(spare, position - left))
-    _store(bag, stop, following)
+    if n_rows > LANES:  # a single vector is in order already
+        for position in range(left, node.stop, LANES):
+            _store(rules, bag, position, _load(space.spare, position - left))
+        _store(rules, bag, node.stop, following)
+
+    _, left_weight, _, left_amount, right_amount, low, high, has_missing = _reduce(rules, tally, 0)
+    return Tally(
+        left - node.start, left_weight, weight - left_weight, left_amount, right_amount, low, high, has_missing
+    )
 
 
 @inline
@@ -63,10 +63,11 @@ def _load(bag: Bag, position: int) -> tuple:
 
 
 @inline
-def _store(bag: Bag, position: int, some: tuple) -> None:
+def _store(rules: Rules, bag: Bag, position: int, some: tuple) -> None:
     store(bag.rows, position, some[0])
     store(bag.counts, position, some[1])
-    store(bag.labels, position, some[2])
+    if rules.n_classes:
+        store(bag.labels, position, some[2])
 
 
 @inline

@@ -2,9 +2,10 @@
 
 from numba import uint64
 
+from ..arithmetic import LANES, minimum, to_int32, where
 from ..compilation import cpu_kernel, inline
-from ..draws import drawn_row, row_at
-from ..lanes import is_raised
+from ..draws import drawn_row
+from ..lanes import chosen_first, count_lanes, gather, is_raised, lane_bits, lane_numbers, permute, store
 from ..layout import Array, Sampling
 from .values import Source
 
@@ -24,17 +25,26 @@ def count_draws(sampling: Sampling, seed: int, counts: Array) -> None:
 
 @inline
 def list_samples(sampling: Sampling, source: Source, seed: int, counts: Array, halt: Array) -> int:
-    """Write the in-bag rows to the start of the bag and return their number. `counts` starts and ends as zeros."""
+    """Write the in-bag rows to the start of the bag and return their number. `counts` is room for each row."""
+    for row in range(counts.size if sampling.n_draws else 0):
+        counts[row] = 0
     for first in range(0, sampling.n_draws, DRAWS_AT_A_TIME):
         if not is_raised(halt):
             _count(sampling, seed, counts, first, min(first + DRAWS_AT_A_TIME, sampling.n_draws))
-    bag, n_samples = source.bag, 0
-    for position in range(counts.size):
-        row, at = uint64(row_at(sampling, position)), uint64(n_samples)
+    n_samples, n_rows = 0, counts.size
+    for position in range(0, n_rows, LANES):
+        exists = lane_numbers() < n_rows - position
+        rows = minimum(lane_numbers() + position, n_rows - 1)
+        if sampling.order.size:
+            rows = gather(sampling.order, rows, 0)
         if sampling.n_draws:
-            count, counts[row] = counts[row], 0
+            own = gather(counts, rows, 0)
         else:
-            count = source.weights.size == 0 or source.weights[row] > 0
-        bag.rows[at], bag.counts[at], bag.labels[at] = row, count, source.targets[row] if source.has_labels else 0
-        n_samples += count > 0
+            own = where(gather(source.weights, rows, 0) > 0, 1, 0) if source.weights.size else where(exists, 1, 0)
+        labels = to_int32(gather(source.targets, rows, 0)) if source.has_labels else rows
+        in_bag = lane_bits(exists & (own > 0))
+        store(source.bag.rows, n_samples, permute(rows, chosen_first(in_bag)))
+        store(source.bag.counts, n_samples, permute(own, chosen_first(in_bag)))
+        store(source.bag.labels, n_samples, permute(labels, chosen_first(in_bag)))
+        n_samples += count_lanes(in_bag)
     return n_samples

@@ -1,7 +1,7 @@
 """Walk rows through fitted trees.
 
-Rows go down a tree in groups, a level at a time, so that each one's wait for its node hides behind the others'. Where
-there are enough rows to repay it, each tree is first copied into a *compact* form whose steps take half the work.
+A step is mostly a wait for memory, so many *walkers* advance together, eight to a vector. One that has reached a leaf
+takes up the next row, so every lane stays busy however uneven the tree is.
 """
 
 from typing import Any, NamedTuple
@@ -9,135 +9,171 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint32, uint64
 
-from ..arithmetic import LANES, reinterpret, same_type, where
-from ..compilation import Function, cpu_kernel, inline
-from ..lanes import chosen_first, count_lanes, lane_bits, lane_numbers, load, permute, prefetch, store
-from ..layout import Array, Results, Trees, left_child
+from ..arithmetic import LANES, minimum, to_float64, where
+from ..compilation import cpu_kernel, inline
+from ..lanes import (
+    chosen_first,
+    chosen_in_turn,
+    count_lanes,
+    gather,
+    lane_bits,
+    load,
+    permute,
+    stack_array,
+    store,
+    touch,
+)
+from ..layout import Array, Model, Results, Trees
 from ..leaves import add_shares, next_node
 from ..sets import next_node_by_set
+from .node_lanes import load_nodes
+from .workspace import aligned
 
-WALKERS = 128  # rows in a group: their values stay in the first-level cache
-STRIDE = 4  # levels that a group descends before the rows that have arrived drop out
-
-# A compact node has a threshold of the rows' own type, and a link: its left child, above the bits of its column.
-# A leaf is its own left child, and no value is above its threshold.
-COMPACT = {
-    np.dtype(np.float32): np.dtype([("threshold", np.float32), ("link", np.uint32)], align=True),
-    np.dtype(np.float64): np.dtype([("threshold", np.float64), ("link", np.uint64)], align=True),
-}
-
-
-class Rows(NamedTuple):
-    """For the compact form, rows that have missing values are followed by a copy in which those are infinite.
-
-    NaN is above no threshold. So a split that sends missing values left reads the row, and any other reads the copy.
-    """
-
-    values: Array  # row after row
-    width: int
-    copy_start: int  # within a row; 0 if there is no copy
-    column_bits: int
-    takes_sets: Array  # if any column does, there is no compact form
+WALKERS = 64  # their rows stay in the first-level cache
+STRIDE = 3  # steps between looks at which of them have arrived
+ARRIVALS = 256  # leaves that are noted before their votes are added
+# Reading a whole tree ahead pays if it has at most this many nodes for each row.
+NODES_PER_ROW = 32
+NODES_PER_LINE = 4
+FEW_ROWS = 16  # up to this many leave the walkers idle for too much of each tree
+TREES_ABREAST = 128
 
 
-class Group(NamedTuple):
-    """Room for WALKERS rows, all uint32."""
+class Walkers(NamedTuple):
+    """The first seven have an entry for each walker."""
 
-    voters: Array  # each one's row, counted from the group's first
-    leaves: Array  # by that number
-    walkers: Array  # those that are still on their way
-    starts: Array  # where their values start
-    nodes: Array  # the nodes that they are at
-    before: Array  # and where they were a step earlier
+    rows: Array
+    starts: Array  # of those rows in the block
+    places: Array  # of the nodes that they are at, as `load_nodes` takes them
+    thresholds: Array  # of those nodes
+    features: Array
+    children: Array
+    cells: Array  # where the value to compare lies in the block
+    voters: Array  # the rows that the tree votes on, followed by the number of rows, which stands for none
+    arrived: Array  # rows that have reached a leaf
+    leaves: Array  # and the places of those leaves
 
 
-@inline
-def _compact(nodes: Array, rows: Rows, compact: Array) -> None:
-    greatest = np.finfo(rows.values.dtype).max
-    for number in range(nodes.size):
-        node, to = nodes[number], compact[number]
-        is_split, left = node.child > 0, left_child(node.child)
-        near = same_type(where(node.value < greatest, node.value, greatest), greatest)
-        bits = reinterpret(near)
-        below = reinterpret(same_type(bits + where(bits < 0, 1, -1), bits))
-        to.threshold = where(is_split, where(near > node.value, below, near), same_type(np.inf, near))
-        column = node.feature + where(node.child == left, 0, rows.copy_start)
-        to.link = where(is_split, left << rows.column_bits | column, number << rows.column_bits)
+def make_walkers(n_rows: int) -> Walkers:
+    rows, starts, places, features, children, cells = aligned(6 * WALKERS, np.int32).reshape(-1, WALKERS)
+    thresholds, voters = aligned(WALKERS, np.float64), np.empty(n_rows + WALKERS, np.int32)
+    arrivals = np.empty((2, ARRIVALS + WALKERS + LANES), np.int32)
+    return Walkers(rows, starts, places.view(np.uint32), thresholds, features, children, cells, voters, *arrivals)
 
 
 @inline
-def _compact_step(compact: Array, number: int, values: Array, start: int, rows: Rows) -> int:
-    node, bits = compact[number], uint64(rows.column_bits & 63)
-    column = node.link & ((uint64(1) << bits) - uint64(1))
-    return (node.link >> bits) + uint64(values[start + column] > node.threshold)
+def _step(nodes: Array, values: Array, takes_sets: Array, walkers: Walkers) -> None:
+    """All read their nodes before any reads its value. A walker at a leaf stays there."""
+    for first in range(0, walkers.rows.size, LANES):
+        thresholds, features, children = load_nodes(nodes, walkers.places, first)
+        store(walkers.thresholds, first, thresholds)
+        store(walkers.children, first, children)
+        features = where(children < 0, 0, features)
+        store(walkers.features, first, features)
+        store(walkers.cells, first, load(walkers.starts, first) + features)
+    for first in range(0, walkers.rows.size, LANES):
+        cells, children = load(walkers.cells, first), load(walkers.children, first)
+        own, thresholds = to_float64(gather(values, cells, 0)), load(walkers.thresholds, first)
+        following = next_node(own, thresholds, children)
+        if takes_sets.size:
+            by_set = gather(takes_sets, load(walkers.features, first), 0) != 0
+            following = where(by_set, next_node_by_set(own, thresholds, children), following)
+        # Halved and doubled, or LLVM would make this a masked store, which is slow on AMD's processors.
+        store(walkers.places, first, where(children < 0, load(walkers.places, first) >> 1, following) << 1)
 
 
 @inline
-def _plain_step(nodes: Array, number: int, values: Array, start: int, rows: Rows) -> int:
-    node = nodes[number]
-    column = uint32(where(node.child > 0, node.feature, 0))
-    value = values[uint64(start + column)]
-    child = next_node(value, node.value, node.child)
-    if rows.takes_sets.size:
-        child = where(rows.takes_sets[column], next_node_by_set(value, node.value, node.child), child)
-    return where(node.child > 0, child, number)
+def _relay(walkers: Walkers, shape: tuple, n_voters: int, n_started: int, n_arrived: int) -> tuple[int, int]:
+    """Note the walkers that are at a leaf, and start them on the next voters. Return the two counts."""
+    for first in range(0, walkers.rows.size, LANES):
+        at_leaf, rows, places = (
+            load(walkers.children, first) < 0,
+            load(walkers.rows, first),
+            load(walkers.places, first),
+        )
+        arrived = lane_bits(at_leaf & (rows < shape[0]))
+        store(walkers.arrived, n_arrived, permute(rows, chosen_first(arrived)))
+        store(walkers.leaves, n_arrived, permute(places, chosen_first(arrived)))
+        rows = where(at_leaf, permute(load(walkers.voters, n_started), chosen_in_turn(lane_bits(at_leaf))), rows)
+        store(walkers.rows, first, rows)
+        store(walkers.starts, first, minimum(rows, shape[0] - 1) * shape[1])
+        store(walkers.places, first, where(at_leaf, 0, places))
+        n_started = min(n_started + count_lanes(lane_bits(at_leaf)), n_voters)
+        n_arrived += count_lanes(arrived)
+    return n_started, n_arrived
 
 
-def _descent(step: Function) -> Function:
-    @inline
-    def descend(nodes: Array, values: Array, rows: Rows, group: Group, n_walkers: int) -> None:
-        while n_walkers:
-            for _ in range(STRIDE // 2):
-                for source, target in (group.nodes, group.before), (group.before, group.nodes):
-                    for index in range(n_walkers):
-                        target[index] = step(nodes, source[index], values, group.starts[index], rows)
-                        prefetch(nodes, target[index])
-            for index in range(n_walkers):
-                group.leaves[group.walkers[index]] = group.nodes[index]
-            n_left = 0
-            for first in range(0, n_walkers, LANES):
-                walkers, starts, reached = (
-                    load(group.walkers, first),
-                    load(group.starts, first),
-                    load(group.nodes, first),
-                )
-                moving = lane_bits((reached != load(group.before, first)) & (lane_numbers() < n_walkers - first))
-                store(group.walkers, n_left, permute(walkers, chosen_first(moving)))
-                store(group.starts, n_left, permute(starts, chosen_first(moving)))
-                store(group.nodes, n_left, permute(reached, chosen_first(moving)))
-                n_left += count_lanes(moving)
-            n_walkers = n_left
-
-    return descend
+@inline
+def _enlist(counts: Array, index: int, n_rows: int, walkers: Walkers) -> int:
+    """List the rows that a tree votes on and return their number. The walkers are left idle, as if at a leaf."""
+    n_voters = 0 if counts.size else n_rows
+    for row in range(n_rows if counts.size else 0):
+        walkers.voters[uint64(n_voters)] = row
+        n_voters += counts[index, row] == 0
+    for row in range(n_rows if index == 0 and not counts.size else 0):
+        walkers.voters[row] = row
+    for walker in range(WALKERS):
+        walkers.voters[uint64(n_voters + walker)], walkers.rows[walker], walkers.children[walker] = n_rows, n_rows, -1
+    return n_voters
 
 
-_descend_compact, _descend_plain = _descent(_compact_step), _descent(_plain_step)
+@inline
+def _add_vote(trees: Trees, tree: int, number: int, votes: Array, row: int) -> None:
+    leaf = trees.nodes[uint64(trees.node_starts[uint64(tree)] + number)]
+    if votes.shape[1] == 1:
+        votes[uint64(row), 0] += leaf.value
+    else:
+        add_shares(trees, tree, leaf.value, leaf.feature, votes, row)
 
 
 @cpu_kernel
-def walk(trees: Trees, chosen: tuple, rows: Rows, results: Results, group: Group, compact: Any) -> None:
-    """`compact` is room for one tree in that form, or else empty."""
-    (counts, votes, leaves), n_rows = results, rows.values.size // rows.width
+def walk(model: Model, chosen: tuple, values: Array, shape: tuple, results: Results, walkers: Walkers) -> None:
+    """`values` is a block of this shape, row after row."""
+    trees = model.trees
     for tree in range(chosen[0], chosen[1]):
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
-        if compact.size:
-            _compact(nodes, rows, compact)
-        for first in range(0, n_rows, WALKERS):
-            n_voters = 0
-            for row in range(min(WALKERS, n_rows - first)):
-                at = uint64(n_voters)
-                group.voters[at], group.walkers[at], group.starts[at], group.nodes[at] = row, row, row * rows.width, 0
-                n_voters += counts.size == 0 or counts[tree - chosen[0], first + row] == 0
-            if compact.size:
-                _descend_compact(compact, rows.values[first * rows.width :], rows, group, n_voters)
-            else:
-                _descend_plain(nodes, rows.values[first * rows.width :], rows, group, n_voters)
-
-            for index in range(n_voters):
-                row, leaf = first + group.voters[index], nodes[group.leaves[group.voters[index]]]
-                if leaves.size:
-                    leaves[tree - chosen[0], row] = group.leaves[group.voters[index]]
-                elif votes.shape[1] == 1:
-                    votes[uint64(row), 0] += leaf.value
+        n_left = n_voters = _enlist(results.counts, tree - chosen[0], shape[0], walkers)
+        for number in range(0, nodes.size if nodes.size <= NODES_PER_ROW * n_voters else 0, NODES_PER_LINE):
+            touch(nodes, number)
+        n_started, n_arrived = _relay(walkers, shape, n_voters, 0, 0)
+        while n_left:
+            while n_arrived < min(n_left, ARRIVALS):
+                for _ in range(STRIDE):
+                    _step(nodes, values, model.takes_sets, walkers)
+                n_started, n_arrived = _relay(walkers, shape, n_voters, n_started, n_arrived)
+            for index in range(n_arrived):
+                row, number = uint32(walkers.arrived[index]), uint32(walkers.leaves[index]) >> 1
+                if results.leaves.size:
+                    results.leaves[uint64(tree - chosen[0]), row] = number
                 else:
-                    add_shares(trees, tree, leaf.value, leaf.feature, votes, row)
+                    _add_vote(trees, tree, number, results.votes, row)
+            n_left, n_arrived = n_left - n_arrived, 0
+
+
+@cpu_kernel
+def walk_few(model: Model, chosen: tuple, block: Array, votes: Array) -> None:
+    """Add the votes on too few rows to keep the walkers busy. Each row goes down many trees at once instead."""
+    trees, numbers, moving = model.trees, stack_array(TREES_ABREAST), stack_array(TREES_ABREAST)
+    for row in range(len(block)):
+        for first in range(chosen[0], chosen[1], TREES_ABREAST):
+            n_moving = n_trees = min(TREES_ABREAST, chosen[1] - first)
+            for index in range(n_trees):
+                numbers[index], moving[index] = 0, index
+            while n_moving:
+                n_before, n_moving = n_moving, 0
+                for turn in range(n_before):
+                    index = moving[turn]
+                    node = trees.nodes[uint64(trees.node_starts[uint64(first + index)] + numbers[index])]
+                    numbers[index] = where(node.child < 0, numbers[index], _child_for(model, node, block[row]))
+                    moving[uint64(n_moving)], n_moving = index, n_moving + (node.child > 0)
+            for tree in range(first, first + n_trees):
+                _add_vote(trees, tree, numbers[tree - first], votes, row)
+
+
+@inline
+def _child_for(model: Model, node: Any, values: Array) -> int:
+    feature = uint32(where(node.child < 0, 0, node.feature))
+    child = next_node(values[feature], node.value, node.child)
+    if model.takes_sets.size:
+        child = where(model.takes_sets[feature] != 0, next_node_by_set(values[feature], node.value, node.child), child)
+    return child

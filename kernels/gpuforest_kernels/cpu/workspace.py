@@ -6,17 +6,17 @@ import numpy as np
 
 from ..arithmetic import LANES
 from ..layout import CELLS, SET_LEVELS, Array, Rules, Samples, TrainingSet, count_stretches, many_classes
-from ..splits import Span
 
-# A histogram holds pairs of int32 sums, so that one 64-bit addition serves a weight and its amount. A *plane* is a
-# pair for each cell, then for missing values, then padding. Among many classes, each plane serves two of them.
-PLANE = CELLS + LANES
-# Rows whose cells are worked out, eight at a time, before they are counted one by one.
-COUNTED_ROWS = 256
-# Features whose ranks are gathered in one pass over a node's rows. More would outgrow the cache.
-MAX_SLOTS = 32
+# Rows whose cells are worked out, a vector each, before they are counted one by one.
+COUNTED_ROWS = 64
+# Groups of features whose ranks are gathered in one pass over a node's rows. More would outgrow the cache.
+MAX_GROUPS = 4
 # Rows whose bins are requested ahead of their use: enough to cover the latency of main memory.
 LOOKAHEAD = 32
+# Splits whose thresholds are looked up together, so that each one's wait for memory hides behind the others'.
+WAITING_GAPS = 64
+# Rows of the bins are read a vector at a time, so the last is followed by this many bytes.
+TABLE_PADDING = 64
 
 
 class Node(NamedTuple):
@@ -26,30 +26,19 @@ class Node(NamedTuple):
     stop: int
     depth: int
     number: int  # its place among the tree's nodes
+    place: int  # and on the stack
     key: int
-    n_constant: int  # how many of the workspace's constants are known to be so in its parent
     scale: float
     lower: float  # the bounds on its value, under monotonic rules
     upper: float
 
 
 PENDING = np.dtype(list(Node.__annotations__.items()))
-
-
-class Column(NamedTuple):
-    """One drawn feature in a node."""
-
-    ranks: Array
-    first: int  # where its stretch of those starts
-    n_rows: int
-    missing: int
-    span: Span
-    drawn: int  # its random choice, or -1 if every choice is tried
-    tag: int
+GAP = np.dtype([("node", np.int64), ("low", np.int32), ("high", np.int32)])
 
 
 class Table(NamedTuple):
-    """The bins as bytes. Two are read at a time and then masked, so one compiled grower serves both widths."""
+    """The bins as bytes, so that one compiled grower serves ranks of both widths."""
 
     data: Array
     row_bytes: int
@@ -70,36 +59,40 @@ class Bag(NamedTuple):
 class Features(NamedTuple):
     """Which features a node may still draw, and the ranks of those that it has drawn."""
 
-    usable: Array  # 1 at feature + 1 unless the tree lacks it, or it is known to be constant
-    constants: Array  # the features known to be constant, those found nearest the root first
-    queue: Array  # the usable features in the node's order, as far as it has been read
-    ranks: Array  # a stretch for each slot, and one more that keeps the ranks of the best feature so far
-    stretches: Array  # the stretch of each slot, and lastly that of the best feature
+    masks: Array  # see `queue`
+    mask_words: int
+    queue: Array
+    changes: Array  # for each byte of a row: the bits in which the node's rows differ
+    ranks: Array  # a stretch for each group: a vector per row, with a feature in each lane
+    rank_bytes: Array  # the same memory, as bytes
+    extremes: Array  # two vectors for each group: its least ranks and its greatest
+    best: Array  # per row: its rank of the best feature so far
 
 
 class Sums(NamedTuple):
-    """What a node's rows add to a side, and the totals of that."""
+    """What a node's rows add to a side, and the histograms of that. See `histograms` for their layout."""
 
     pairs: Array  # per row: its fixed weight, and its fixed amount or class. Several outputs follow in stretches
-    words: Array  # the same, as int64
+    words: Array  # the same memory, as int64
+    targets: Array  # and as float64, for the targets before they are fixed
     stretch: int
-    class_words: Array  # per row, among many classes: its weight, in its class's half of a pair
-    class_planes: Array  # and where its class's plane starts
-    cells: Array  # the cells or sorting ranks of the few rows in hand
-    histogram: Array  # planes of pairs, all zero between uses
-    histogram_words: Array  # the same, as int64
-    lefts: Array  # per channel and cell: the sum up to that cell. Channel 0 is the weight
-    missing: Array  # per channel: the sum over missing values
+    channels: Array  # per row, among many classes: its class's number among those in the node
     totals: Array  # per channel: the sum over the node
+    cells: Array  # a vector for each of the few rows in hand
+    pair_sums: Array
+    word_sums: Array  # the same memory, as int64
+    channel_sums: Array
+    lefts: Array  # a vector per channel: its sums up to the cell in hand
     levels: tuple[Array, ...]  # for a categorical feature: two sums per level, zero between uses, and two lists
 
 
 class Workspace(NamedTuple):
-    counts: Array  # per row of the table: how often the bootstrap drew it
+    counts: Array  # per row of the table: how often the bootstrap drew it. The ranks then take its memory
     bag: Bag
     spare: Bag  # for the right side of the node that is being parted
     leaf: Samples  # those of the leaf that is being written
     stack: Array
+    gaps: Array  # of the latest splits, whose thresholds are still to be written
     features: Features
     sums: Sums
     halt: Array  # one byte, which is set if the trees are no longer wanted
@@ -110,39 +103,48 @@ def table_of(training: TrainingSet) -> Table:
     return Table(bins.base, bins.strides[0], bins.itemsize, len(bins), bins.shape[1], training.missing)
 
 
+def aligned(length: int, dtype: type) -> Array:
+    """Zeros from the start of a cache line, so that no vector of them lies across two."""
+    room = np.zeros(length * np.dtype(dtype).itemsize + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][: room.size - 64].view(dtype)
+
+
 def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Workspace:
-    padded = max_samples + 2 * LOOKAHEAD
-    n_slots = min(rules.max_features, MAX_SLOTS)
-    class_rows = padded if many_classes(rules.n_classes) else 0
-    n_planes = (
-        2 + (rules.n_classes + rules.n_channels + 1) // 2
-    )  # the weights', the channels', and one to count rows in
-    words, histogram = np.zeros(count_stretches(rules) * padded, np.int64), np.zeros(n_planes * PLANE, np.int64)
+    padded, n_pending = max_samples + 2 * LOOKAHEAD, min(max_samples, rules.max_depth) + 2
+    n_groups, mask_words = min(-(-rules.max_features // LANES), MAX_GROUPS), -(-table.n_features // 256) * LANES
+    n_channels = min(rules.n_classes, max_samples) + rules.n_channels + 2
+    ranks = aligned(max(n_groups * padded * LANES, 2 * table.n_rows), np.uint16)
+    words = aligned(count_stretches(rules) * padded, np.int64)
+    word_sums = aligned((CELLS + 1) * LANES * (rules.n_channels + 2), np.int64)
     return Workspace(
-        np.zeros(table.n_rows, np.int32),
+        ranks.view(np.int32)[: table.n_rows],
         Bag(*np.zeros((3, padded), np.int32)),
         Bag(*np.zeros((3, padded), np.int32)),
         Samples(np.empty(padded, np.uint32), np.empty(padded), np.empty(padded)),
-        np.empty(min(max_samples, rules.max_depth) + 2, PENDING),
+        np.empty(n_pending, PENDING),
+        np.empty(WAITING_GAPS, GAP),
         Features(
-            np.zeros(table.n_features + 1, np.uint8),
-            np.empty(table.n_features, np.int32),
-            np.empty(table.n_features + LANES, np.int32),
-            np.empty((n_slots + 1) * padded, np.uint16),
-            np.arange(n_slots + 1),
+            aligned(n_pending * mask_words, np.int32),
+            mask_words,
+            np.empty(table.n_features + 2 * LANES, np.int32),
+            aligned(table.row_bytes + TABLE_PADDING, np.uint8),
+            ranks,
+            ranks.view(np.uint8),
+            aligned(n_groups * 2 * LANES, np.uint16),
+            aligned(padded, np.uint16),
         ),
         Sums(
             words.view(np.int32),
             words,
+            words.view(np.float64),
             padded,
-            np.empty(class_rows, np.int64),
-            np.empty(class_rows, np.int32),
-            np.empty(COUNTED_ROWS, np.int32),
-            histogram.view(np.int32),
-            histogram,
-            np.empty(2 * n_planes * CELLS, np.int32),
-            np.empty(2 * n_planes, np.int32),
-            np.empty(2 * n_planes, np.int32),
+            np.zeros(padded if many_classes(rules.n_classes) else 0, np.int32),
+            np.zeros(n_channels + 2 * LANES, np.int32),
+            aligned(COUNTED_ROWS * LANES, np.int32),
+            word_sums.view(np.int32),
+            word_sums,
+            aligned((CELLS + 1) * LANES * n_channels, np.int32),
+            aligned(LANES * n_channels, np.int32),
             tuple(np.zeros((4, SET_LEVELS + 1), np.int64)),
         ),
         halt,

@@ -108,6 +108,9 @@ class CudaBackend:
             del batch
             first = some.stop
 
+    def load_model(self, trees: Trees, takes_sets: Array) -> Model:
+        return Model(Trees(*map(self.upload, trees)), self.upload(takes_sets))
+
     def find_leaves(self, model: Model, chosen: range, block: Array) -> Array:
         xp = self.xp
         results = Results(xp.empty((0, 0), np.int32), xp.empty((0, 0)), xp.empty((len(chosen), len(block)), np.int32))

@@ -2,8 +2,9 @@
 
 from numba import cuda, int32, uint64
 
+from ..arithmetic import where
 from ..layout import Array, Levels
-from ..levels import GRADES, grades, is_distinct, is_level, narrow, nearest_rank, raise_floors
+from ..levels import GRADES, grades, is_distinct, is_kept, middle, raise_floors
 from .gpu import WARP
 from .warp import WARPS, my_lane, split_task, thread_task, warp_in_block, warp_task
 
@@ -43,7 +44,10 @@ def mark_levels(n_values: int, values: Array, floors: Array, marks: Array) -> No
     """A thread per value."""
     if thread_task() < n_values:
         column, position = split_task(thread_task(), values.shape[1])
-        marks[column, position] = is_level(values, floors, column, position)
+        own_floors = floors[column, 0], floors[column, 1]
+        marks[column, position] = is_distinct(values, column, position) and is_kept(
+            grades(values, column, position), own_floors
+        )
 
 
 def write_ranks(n_tasks: int, block: Array, levels: Levels, first_column: int, missing: int, bins: Array) -> None:
@@ -57,5 +61,7 @@ def write_ranks(n_tasks: int, block: Array, levels: Levels, first_column: int, m
     value, below, remaining = block[uint64(row), uint64(column)], first, stop - first
     while remaining > 1:
         half = remaining >> 1
-        below, remaining = narrow(levels.values, below, half, value), remaining - half
-    bins[uint64(row), uint64(column)] = nearest_rank(levels.values, first, stop - 1, below, value, missing)
+        below, remaining = where(levels.values[uint64(below + half)] <= value, below + half, below), remaining - half
+    above = max(min(below + 1, stop - 1), below)  # a column that is all missing has no levels
+    nearest = where(value > middle(levels.values[uint64(below)], levels.values[uint64(above)]), above, below)
+    bins[uint64(row), uint64(column)] = where(value == value, nearest - first, missing)

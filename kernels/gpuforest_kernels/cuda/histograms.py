@@ -16,7 +16,17 @@ from ..compilation import inline
 from ..lanes import first_lane, lane_numbers, load, running_sum, store
 from ..layout import CELLS, Array, Rules, many_classes
 from ..sets import takes_sets
-from ..splits import MISSING_LEFT, NO_RANK, Span, Zoom, cell_of, random_choice, sorting_rank, zoom_around, zoom_on
+from ..splits import (
+    MISSING_LEFT,
+    NO_RANK,
+    Span,
+    Zoom,
+    cell_of,
+    random_choice,
+    sorting_rank,
+    zoom_around,
+    zoom_on,
+)
 from .features import Drawn, stretch_start
 from .frontier import Lookups
 from .gpu import WARP
@@ -41,12 +51,13 @@ class Feature(NamedTuple):
 
 @inline
 def view(rules: Rules, lookups: Lookups, drawn: Drawn, task: tuple, span: Span) -> Feature:
-    """`task` is (the node's number, its key, the slot, start, stop)."""
-    number, key, slot, start, stop = task
-    zoom, choice = zoom_on(span), to_int32(-1)
+    """`task` is (the node's number, its key, its rows, the slot, start, stop)."""
+    number, key, n_rows, slot, start, stop = task
+    feature = drawn.features[uint64(number * drawn.n_slots + slot)] if rules.is_random or rules.has_sets else 0
+    is_set = takes_sets(rules, lookups.takes_sets, feature)
+    zoom, choice = zoom_on(rules, span, n_rows, is_set), to_int32(-1)
     if rules.is_random:  # two cells would do, but the lanes' atomic additions would then wait for each other
-        feature = drawn.features[uint64(number * drawn.n_slots + slot)]
-        choice = random_choice(lookups.levels, key, feature, span, takes_sets(rules, lookups.takes_sets, feature))
+        choice = random_choice(lookups.levels, key, feature, span, is_set)
         zoom = zoom_around(span, choice, zoom.shift + (zoom.shift > 0))
     return Feature(drawn, stretch_start(drawn, slot), uint32(start), uint32(stop), zoom, choice)
 

@@ -75,12 +75,19 @@ def _own_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[tuple, 
     node = frontier.nodes[stripe.node]
     has_work = warp_task() < n_tasks and slot < node.n_drawn
     stop = uint32(part_stop(stripe, frontier.sizes.stripe, node)) if has_work else stripe.start
-    return (stripe.node, node.key, slot, stripe.start, stop), node.histogram * drawn.n_slots + slot
+    return (
+        stripe.node,
+        node.key,
+        node.stop - node.start,
+        slot,
+        stripe.start,
+        stop,
+    ), node.histogram * drawn.n_slots + slot
 
 
 def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot widens the span of its node's ranks."""
-    (_, _, slot, start, stop), entry = _own_stripe(n_tasks, frontier, drawn)
+    (_, _, _, slot, start, stop), entry = _own_stripe(n_tasks, frontier, drawn)
     span = measure(drawn, slot, start, stop)
     if start < stop and my_lane() < 3:
         value = where(my_lane() == 0, NO_RANK - span.least, where(my_lane() == 1, span.greatest, span.has_missing))
@@ -90,7 +97,7 @@ def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large
 def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, lookups: Lookups, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot adds its rows to its node's histogram."""
     task, entry = _own_stripe(n_tasks, frontier, drawn)
-    start, stop = task[3:]
+    start, stop = task[4:]
     if start == stop:
         return
     cells, feature = (

@@ -105,7 +105,7 @@ def score_features(
     node, cells = frontier.nodes[uint64(number)], cuda.shared.array(SHARED_CELLS, int32)
     entry = node.histogram * drawn.n_slots + slot
     span = stored_span(large, entry) if entry >= 0 else measure(drawn, slot, node.start, node.stop)
-    feature = view(rules, lookups, drawn, (number, node.key, slot, node.start, node.stop), span)
+    feature = view(rules, lookups, drawn, (number, node.key, node.stop - node.start, slot, node.start, node.stop), span)
     trend = trend_of(rules, lookups.constraints, drawn.features[uint64(warp_task())])
     clear(cells)
 
