@@ -1,0 +1,109 @@
+"""The out-of-bag error after each tree, and Breiman's strength and correlation of the trees."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest_kernels.layout import Array
+
+from ..progress import Goal, Progress
+from ..voting import LEAST_WEIGHT
+from .bags import Bags
+from .jobs import in_turns
+
+
+class OutOfBagCurve(NamedTuple):
+    n_trees: Array  # 1, 2, 3, ...
+    errors: Array  # of the first so many trees, over the rows that any of them left out. NaN while there are none
+    metric: str  # "misclassification rate" or "mean squared error"
+    strength: float
+    correlation: float
+
+
+def out_of_bag_curve(bags: Bags, progress: Progress) -> OutOfBagCurve:
+    forest, n_rows = bags.forest, len(bags.targets)
+    votes, weights, row_errors = np.zeros((n_rows, forest.n_votes)), np.zeros(n_rows), np.zeros(n_rows)
+    errors, trees = np.empty(forest.n_trees), _Margins(bags) if forest.classes else _Residuals(bags)
+    for tree, (rows, own) in enumerate(_ballots(bags, progress, "scored")):
+        weight = _vote_weights(bags, rows, own)
+        votes[rows] = sums = votes.take(rows, axis=0) + own * weight[:, None]
+        weights[rows] = totals = weights.take(rows) + weight
+        row_errors[rows] = bags.errors(sums / totals[:, None], rows)
+        errors[tree] = row_errors.sum() / (np.count_nonzero(weights) or np.nan)
+        if len(rows):
+            trees.add(rows, own)
+    with np.errstate(invalid="ignore", divide="ignore"):  # trees that never err have no correlation
+        strength, correlation = (float(np.mean(per_output)) for per_output in trees.summary(progress))
+    metric = "misclassification rate" if forest.classes else "mean squared error"
+    return OutOfBagCurve(np.arange(1, forest.n_trees + 1), errors, metric, strength, correlation)
+
+
+def _ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array, Array]]:
+    """For each tree in turn, the rows that it left out, and its votes on them."""
+
+    def ballot(tree: int) -> tuple[Array, Array]:
+        rows = bags.left_out(tree)
+        return rows, bags.votes(tree, bags.take(rows))
+
+    n_trees = bags.forest.n_trees
+    return progress.track(in_turns(ballot, range(n_trees), bags.backend), Goal(verb, n_trees, "trees"))
+
+
+def _vote_weights(bags: Bags, rows: Array, votes: Array) -> Array:
+    """As in `voting.weigh_out_of_bag`, a weighted vote on a row counts by the tree's accuracy on the other rows."""
+    weights = bags.forest.tree_weights
+    if weights is None or (weights == 1).all():
+        return np.ones(len(rows))
+    is_right = 1 - bags.errors(votes, rows)
+    return np.maximum((is_right.sum() - is_right) / max(len(rows) - 1, 1), LEAST_WEIGHT)
+
+
+class _Margins:
+    """A row's margin is the share of trees that name its class, less the share that name the likeliest rival.
+
+    Strength is the mean margin. Correlation is the margins' variance, over the squared mean of the deviations of single
+    trees' margins, which are 1, 0 or -1.
+    """
+
+    def __init__(self, bags: Bags) -> None:
+        self.bags = bags
+        self.tallies = [np.zeros((len(bags.targets), max(len(own), 2)), np.int32) for own in bags.forest.classes]
+
+    def add(self, rows: Array, votes: Array) -> None:
+        for tally, named in zip(self.tallies, self.bags.predictions(votes).T, strict=True):
+            tally[rows, named] += 1
+
+    def summary(self, progress: Progress) -> tuple[Array, Array]:
+        targets, every, n_voters = self.bags.targets, np.arange(len(self.bags.targets)), self.tallies[0].sum(axis=1)
+        rivals, leads = np.empty((2, *targets.shape), np.int64)
+        for output, tally in enumerate(self.tallies):
+            others = np.where(np.arange(tally.shape[1]) == targets[:, output, None], -1, tally)
+            rivals[:, output] = others.argmax(axis=1)
+            leads[:, output] = tally[every, targets[:, output]] - others.max(axis=1)
+        margins, deviations = leads[n_voters > 0] / n_voters[n_voters > 0, None], []
+        for rows, votes in _ballots(self.bags, progress, "correlated"):
+            if len(rows):
+                named = self.bags.predictions(votes)
+                deviations.append(((named == targets[rows]) * 1.0 - (named == rivals[rows])).std(axis=0))
+        return margins.mean(axis=0), margins.var(axis=0) / np.mean(deviations, axis=0) ** 2
+
+
+class _Residuals:
+    """Strength is the mean R² of single trees. Correlation is the forest's MSE over the square of their mean RMSE."""
+
+    def __init__(self, bags: Bags) -> None:
+        self.targets = bags.targets.astype(np.float64)
+        self.sums, self.n_voters = np.zeros_like(self.targets), np.zeros(len(self.targets))
+        self.squared_errors: list[Array] = []
+
+    def add(self, rows: Array, votes: Array) -> None:
+        residuals = votes - self.targets[rows]
+        self.sums[rows] += residuals
+        self.n_voters[rows] += 1
+        self.squared_errors.append((residuals**2).mean(axis=0))
+
+    def summary(self, progress: Progress) -> tuple[Array, Array]:
+        scored, errors = self.n_voters > 0, np.array(self.squared_errors)
+        forest_error = ((self.sums[scored] / self.n_voters[scored, None]) ** 2).mean(axis=0)
+        return 1 - errors.mean(axis=0) / self.targets.var(axis=0), forest_error / np.sqrt(errors).mean(axis=0) ** 2
