@@ -3,6 +3,7 @@
 from .forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from .id3 import ID3Classifier
 from .model_file import load
+from .quantile_forest import RandomForestQuantileRegressor
 from .sklearn_export import ExportError
 from .trees import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -14,6 +15,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "ID3Classifier",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
     "load",
 ]

@@ -92,6 +92,18 @@ def _check_history(history: dict[str, Any], n_trees: int) -> None:
     require(isinstance(history["table"], int | None) and isinstance(history["targets"], int), "a checksum is not valid")
 
 
+def check_training_rows(rows: dict[str, Any], forest: Forest, n_rows: int) -> None:
+    """Those that a quantile forest keeps."""
+    leaves, targets, weights = rows["leaves"], rows["targets"], rows["weights"]
+    is_valid = leaves.dtype in (np.uint8, np.uint16, np.uint32) and leaves.shape == (forest.n_trees, n_rows)
+    require(is_valid and all(map(within, leaves, np.diff(forest.trees.node_starts))), "a row is in an unknown leaf")
+    is_valid = targets.dtype == np.float64 and targets.shape == (n_rows, forest.n_outputs)
+    require(is_valid and np.isfinite(targets).all(), "the training targets are not valid")
+    if weights is not None:
+        is_valid = _is_vector(weights, np.float64, n_rows) and ((weights > 0) & (weights < np.inf)).all()
+        require(is_valid, "the training weights are not valid")
+
+
 def check_id3(model: Any) -> None:
     _check_names(model)
     kinds = model.kinds_

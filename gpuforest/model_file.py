@@ -19,8 +19,9 @@ from . import forests, packing, trees
 from .atomic import replacing
 from .forest import FACTS, FORMAT, Forest
 from .id3 import ID3Classifier
-from .model_checks import check_facts, check_id3, check_trees_model, require
+from .model_checks import check_facts, check_id3, check_training_rows, check_trees_model, require
 from .plain_values import decode, encode
+from .quantile_forest import RandomForestQuantileRegressor
 
 _ESTIMATORS: dict[str, Any] = {
     estimator.__name__: estimator
@@ -32,6 +33,7 @@ _ESTIMATORS: dict[str, Any] = {
         trees.DecisionTreeClassifier,
         trees.DecisionTreeRegressor,
         ID3Classifier,
+        RandomForestQuantileRegressor,
     )
 }
 _FITTED = re.compile(r"_?[a-z][a-z0-9_]*_")  # the name of a fitted attribute
@@ -93,6 +95,8 @@ def _build(description: dict[str, Any], tensors: dict[str, Array]) -> Any:
         check_facts(forest)
         forest.trees = packing.unpack(tensors, forest)
         check_trees_model(model, is_classifier(model))
+    if isinstance(model, RandomForestQuantileRegressor):
+        check_training_rows(model._training_rows_, model.forest_, model._history_["n_rows"])
     return model
 
 

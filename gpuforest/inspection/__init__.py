@@ -1,22 +1,33 @@
 """Questions that a fitted forest can answer about itself. See docs/inspection.md."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array
 
+from ..devices import cpu_backend
+from ..forest import Forest
 from ..progress import Progress
 from ..sampling import draw_seeds
 from ..tables import Table
 from .bags import Bags
 from .curve import OutOfBagCurve, out_of_bag_curve
 from .jobs import answer
+from .members import leaves_on_host
+from .neighbors import Neighbors, nearest
 from .permutation import PermutationImportance, permutation_importance
+from .shapley import expected_value, shap_values
 
 
 class Inspection:
     """The forests' methods for them. All results are on the host."""
+
+    forest_: Forest
+    n_jobs: int | None
 
     def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = 0) -> PermutationImportance:
         """How much a tree's error on the rows that it never drew grows, on average, when a feature is shuffled.
@@ -37,3 +48,39 @@ class Inspection:
         X and y must be the training data.
         """
         return answer(self, X, lambda table, backend, shown: out_of_bag_curve(Bags(self, table, y, backend), shown))
+
+    def shap_values(self, X: Any) -> Any:
+        """Each feature's part in each prediction, by exact path-dependent TreeSHAP. It runs on the CPU.
+
+        The shape is rows x features, then x classes or outputs if there are several. Summed over the features and
+        added to `expected_value_`, they give `predict_proba`, or a regression's mean.
+        """
+
+        def job(table: Table, backend: Backend, progress: Progress) -> Any:
+            return shap_values(self.forest_, _classes(self), table, cpu_backend(self.n_jobs), progress)
+
+        return answer(self, X, job)
+
+    @property
+    def expected_value_(self) -> Any:
+        """The prediction that `shap_values` start from: the mean over the leaves, by their training weight."""
+        check_is_fitted(self, "forest_")
+        return expected_value(self.forest_, _classes(self))
+
+    def neighbors(self, X: Any, reference: Any, k: int = 5) -> Neighbors:
+        """For each row of X, the k rows of `reference` that end at the same leaf in the most trees."""
+        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+            raise ValueError(f"k must be an int of at least 1. Got {k!r}.")
+        known = answer(self, reference, lambda table, backend, _: leaves_on_host(self.forest_, table, backend))
+        if k > len(known):
+            raise ValueError(f"k={k} is more than the {len(known):,} rows of reference.")
+
+        def job(table: Table, backend: Backend, progress: Progress) -> Neighbors:
+            leaves = known if X is reference else leaves_on_host(self.forest_, table, backend)
+            return nearest(self.forest_, leaves, known, int(k), cpu_backend(self.n_jobs), progress)
+
+        return answer(self, X, job)
+
+
+def _classes(model: Any) -> list[Array]:
+    return model._all_classes() if model.forest_.classes else []

@@ -1,0 +1,81 @@
+"""Meinshausen's quantiles: those of the training targets, each weighted by its part of a row's leaves."""
+
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.cpu.leaf_members import Tally, find_quantiles
+from gpuforest_kernels.layout import Array
+
+from ..forest import Forest
+from ..history import History, count_draws
+from ..progress import Progress
+from ..tables import EVERY, HOST
+from .members import Members, group, join, pool
+
+# The weights in a row's leaves are integers that add up to about this, so that their sums are exact.
+TOTAL_WEIGHT = 2.0**62
+
+
+class Index(NamedTuple):
+    members: Members  # the rows that each tree drew
+    weights: Array  # int64: each member's part of its leaf
+    values: list[Array]  # per output: the distinct targets, ascending
+    ranks: list[Array]  # per output: each row's place among them
+
+
+# Derived from a model's `_training_rows_` when first needed, and never pickled or saved.
+_indexes: WeakKeyDictionary[Forest, Index] = WeakKeyDictionary()
+
+
+def remember(forest: Forest, history: History, leaves: Array, targets: Array, weights: Array | None) -> dict[str, Any]:
+    """What a model keeps of the training rows that have weight. With the bootstrap, weights act through the draws."""
+    kept = EVERY if history["kept"] is None else history["kept"]
+    narrow = np.min_scalar_type(np.diff(forest.trees.node_starts).max())
+    return {
+        "leaves": np.array(leaves[kept].T, narrow, order="C"),
+        "targets": np.array(targets[kept], np.float64),
+        "weights": None if weights is None or history["n_draws"] else np.array(weights[kept]),
+    }
+
+
+def index_of(forest: Forest, history: History, training: dict[str, Any], cpu: Backend) -> Index:
+    def index_tree(tree: int) -> tuple[tuple[Array, Array], Array]:
+        counts, leaves = count_draws(history, tree, HOST), training["leaves"][tree]
+        starts, rows = group(forest, tree, leaves, np.flatnonzero(counts != 0))
+        weights, own = (counts if training["weights"] is None else training["weights"]).take(rows), leaves.take(rows)
+        parts = weights / np.bincount(own, weights).take(own) * (TOTAL_WEIGHT / forest.n_trees)
+        return (starts, rows), np.maximum(parts.astype(np.int64), 1)
+
+    if forest not in _indexes:
+        groups, weights = zip(*cpu.map(index_tree, range(forest.n_trees)), strict=True)
+        values, ranks = zip(*(np.unique(own, return_inverse=True) for own in training["targets"].T), strict=True)
+        _indexes[forest] = Index(join(forest, list(groups)), np.concatenate(weights), list(values), list(ranks))
+    return _indexes[forest]
+
+
+def drop_in_bag(leaves: Array, history: History, cpu: Backend) -> None:
+    """Set the training rows' leaves to -1 in the trees that drew them."""
+
+    def drop(tree: int) -> None:
+        drawn = np.flatnonzero(count_draws(history, tree, HOST) != 0)
+        leaves[drawn if history["kept"] is None else history["kept"][drawn], tree] = -1
+
+    list(cpu.map(drop, range(leaves.shape[1])))
+
+
+def quantiles_at(index: Index, leaves: Array, levels: Array, cpu: Backend, progress: Progress) -> Array:
+    """Rows x outputs x levels. NaN for a row whose `leaves` are all -1."""
+    order, result = levels.argsort(), np.empty((len(leaves), len(index.values), len(levels)))
+
+    def search(spans: Array, rows: slice) -> None:
+        for output, (values, ranks) in enumerate(zip(index.values, index.ranks, strict=True)):
+            shift, found = len(values).bit_length() // 2, np.full((spans.shape[1], len(levels)), -1)
+            tally = Tally(np.zeros(len(values), np.int64), np.zeros((len(values) >> shift) + 1, np.int64), shift)
+            find_quantiles(spans, (index.members.rows, index.weights, ranks), levels[order], tally, found)
+            result[rows, output, order] = np.where(found < 0, np.nan, values[found])
+
+    pool(search, index.members, leaves, cpu, progress)
+    return result

@@ -1,0 +1,114 @@
+"""SHAP values: the exact, path-dependent Shapley values of the features in each prediction."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.cpu.shapley import Path, Tree, add_shapley_values
+from gpuforest_kernels.layout import Array
+
+from ..blocks import slices
+from ..forest import Forest
+from ..progress import Goal, Progress
+from ..statistics import node_statistics, one_tree
+from ..tables import HOST, Table
+from ..voting import class_shares
+from .jobs import in_turns
+
+# Rows that go over a tree in step: enough to spread the cost of each node, and few enough to stay in the cache.
+ROWS_IN_STEP = 128
+# The most sums on a path. Deep trees of many classes take fewer rows in step.
+PATH_CELLS = 2**22
+# A task is one tree, and at most this many rows and values.
+TASK_ROWS, TASK_CELLS = 1024, 2**20
+
+
+def expected_value(forest: Forest, classes: list[Array]) -> Any:
+    """The mean prediction, with each leaf counted by its training weight."""
+    voters, means = _voters(forest), np.zeros((1, forest.n_votes))
+    for tree, weight in enumerate(_tree_weights(forest)):
+        means += weight * node_statistics(voters, tree).means[0, -forest.n_votes :]
+    if not classes:
+        return means[0] if forest.n_outputs > 1 else float(means[0, 0])
+    shares = [own[0] for own in class_shares(means, forest, classes, HOST)]
+    return shares if forest.n_outputs > 1 else shares[0]
+
+
+def shap_values(forest: Forest, classes: list[Array], table: Table, cpu: Backend, progress: Progress) -> Any:
+    """Rows x features, then x classes or outputs if there are several. A list of those for several sets of classes."""
+    voters, weights, (n_rows, n_features) = _voters(forest), _tree_weights(forest), table.shape
+    values = np.zeros((n_rows, n_features, forest.n_votes))
+
+    def explain(rows: slice) -> Iterator[int]:
+        block = table.backend.download(table.block(rows))
+        table.refuse_infinities(np.isinf(block).any(axis=0))
+        columns, sums = np.array(block.T, np.float64, order="C"), np.zeros((n_features, forest.n_votes, len(block)))
+        for tree, own in enumerate(in_turns(partial(_tree_values, voters, columns), range(forest.n_trees), cpu)):
+            sums += weights[tree] * own
+            yield len(block) * (tree + 1) // forest.n_trees - len(block) * tree // forest.n_trees
+        values[rows] = sums.transpose(2, 0, 1)
+
+    parts = slices(n_rows, min(TASK_ROWS, TASK_CELLS // values[0].size))
+    sum(progress.track((done for rows in parts for done in explain(rows)), Goal("explained", n_rows, "rows"), int))
+    return _per_class(values, forest, classes) if classes else values if forest.n_outputs > 1 else values[:, :, 0]
+
+
+def _voters(forest: Forest) -> Forest:
+    """The forest whose leaves hold their votes, before the trees are weighed."""
+    if forest.tree_weights is None:
+        return forest
+    votes = replace(forest, tree_weights=np.ones(forest.n_trees)).on(HOST).trees.nodes
+    return replace(forest, trees=forest.trees._replace(nodes=votes), tree_weights=None)
+
+
+def _tree_weights(forest: Forest) -> Array:
+    return (np.ones(forest.n_trees) if forest.tree_weights is None else forest.tree_weights) / forest.total_weight
+
+
+def _per_class(values: Array, forest: Forest, classes: list[Array]) -> Any:
+    """Shares are an affine function of the votes, and a contribution passes through its linear part."""
+    votes = values.reshape(-1, forest.n_votes)
+    outputs = class_shares(votes, forest, classes, HOST)
+    for shares, origin in zip(outputs, class_shares(np.zeros_like(votes[:1]), forest, classes, HOST), strict=True):
+        shares -= origin
+    outputs = [shares.reshape(*values.shape[:2], -1) for shares in outputs]
+    return outputs if forest.n_outputs > 1 else outputs[0]
+
+
+def _tree_values(forest: Forest, columns: Array, tree: int) -> Array:
+    """Features x votes x rows."""
+    own, statistics = one_tree(forest, tree), node_statistics(forest, tree)
+    values, depth = np.zeros((forest.n_features, forest.n_votes, columns.shape[1])), int(statistics.depths.max())
+    if depth:
+        n_used = np.count_nonzero(np.bincount(own.nodes["feature"][own.nodes["child"] > 0]))
+        points, point_weights = _quadrature((min(depth, int(n_used)) + 1) // 2)
+        facts = Tree(own, forest.takes_sets, statistics.parents, statistics.weights, points, point_weights)
+        add_shapley_values(facts, columns, _empty_path(values.shape, depth + 1, len(points)), values)
+    return values
+
+
+@cache
+def _quadrature(n_points: int) -> tuple[Array, Array]:
+    """Gauss and Legendre's points and weights on [0, 1]."""
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return (points + 1) / 2, weights / 2
+
+
+def _empty_path(shape: tuple[int, ...], n_depths: int, n_points: int) -> Path:
+    n_features, n_votes, n_rows = shape
+    step = slices(n_rows, min(ROWS_IN_STEP, PATH_CELLS // (n_depths * n_votes * n_points)))[-1]
+    n_rows = step.stop - step.start
+    return Path(
+        latest=np.zeros(n_features, np.int64),
+        earlier=np.empty(n_depths, np.int64),
+        shares=np.empty(n_depths),
+        follows=np.empty((n_depths, n_rows)),
+        products=np.empty((n_depths, n_points, n_rows)),
+        sums=np.zeros((n_depths, n_votes, n_points, n_rows)),
+        has_sum=np.zeros((n_depths, n_votes), np.bool_),
+        vote=np.zeros((1, n_votes)),
+    )
