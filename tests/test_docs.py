@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("page", ["textbook.md", "how-it-works.md"])
+@pytest.mark.parametrize("page", ["textbook.md", "how-it-works.md", "inspection.md"])
 def test_examples(page):
     text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
     program = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))

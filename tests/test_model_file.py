@@ -21,7 +21,7 @@ import gpuforest
 from gpuforest import model_file, packing, plain_values
 from gpuforest.atomic import replacing
 
-from .fitted_models import CASES, CLASSES, X, Y, fitted, with_sets
+from .fitted_models import CASES, CLASSES, WEIGHTS, X, Y, fitted, with_sets
 from .models.make import predictions
 
 FIXTURES = sorted(Path(__file__).with_name("models").glob("format-*"))
@@ -252,6 +252,8 @@ def mutate_tensor(tensor, random):
 def assert_safe_to_walk(model):
     """What the kernels rely on, a node at a time."""
     forest = model.forest_
+    if isinstance(model, gpuforest.RandomForestQuantileRegressor):
+        assert (np.diff(forest.trees.node_starts) > model._training_rows_["leaves"].T).all()
     assert len(forest.trees.leaf_weights) == np.count_nonzero(forest.trees.nodes["child"] < 0)
     assert forest.n_classes or len(forest.trees.leaf_errors) == len(forest.trees.leaf_weights)
     assert all(0 <= own < forest.n_votes for own in forest.trees.share_classes)
@@ -264,10 +266,14 @@ def assert_safe_to_walk(model):
                 assert 0 <= feature < forest.n_votes or 0 <= ~feature < ~feature + value <= n_shares
 
 
-@pytest.mark.parametrize("name", ["weights", "four classes", "class outputs", "weighted", "id3"])
+@pytest.mark.parametrize("name", ["weights", "four classes", "class outputs", "weighted", "id3", "quantiles"])
 def test_a_wrong_file_with_a_right_checksum_is_refused_or_harmless(name, path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda file: None)
-    (gpuforest.ID3Classifier(max_depth=3).fit(X, CLASSES) if name == "id3" else fitted(name)).save(path)
+    others = {
+        "id3": gpuforest.ID3Classifier(max_depth=3),
+        "quantiles": gpuforest.RandomForestQuantileRegressor(3, max_depth=4, bootstrap=False, random_state=0),
+    }
+    (others[name].fit(X, CLASSES, WEIGHTS) if name in others else fitted(name)).save(path)
     original, random, n_loaded = model_file.read_tensors(path), np.random.default_rng(0), 0
     for _ in range(int(os.environ.get("FUZZ_CASES", 400))):
         tensors, key = dict(original), random.choice(sorted(original))

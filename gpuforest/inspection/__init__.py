@@ -71,7 +71,11 @@ class Inspection:
         """For each row of X, the k rows of `reference` that end at the same leaf in the most trees."""
         if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
             raise ValueError(f"k must be an int of at least 1. Got {k!r}.")
-        known = answer(self, reference, lambda table, backend, _: leaves_on_host(self.forest_, table, backend))
+        check_is_fitted(self, "forest_")
+        try:
+            known = answer(self, reference, lambda table, backend, _: leaves_on_host(self.forest_, table, backend))
+        except ValueError as error:  # which calls it X
+            raise ValueError(f"In reference: {error}") from error
         if k > len(known):
             raise ValueError(f"k={k} is more than the {len(known):,} rows of reference.")
 

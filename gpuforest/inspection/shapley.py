@@ -30,7 +30,7 @@ TASK_ROWS, TASK_CELLS = 1024, 2**20
 def expected_value(forest: Forest, classes: list[Array]) -> Any:
     """The mean prediction, with each leaf counted by its training weight."""
     voters, means = _voters(forest), np.zeros((1, forest.n_votes))
-    for tree, weight in enumerate(_tree_weights(forest)):
+    for tree, weight in enumerate(_tree_weights(forest) if forest.n_classes != 1 else ()):  # a lone class's vote is 0
         means += weight * node_statistics(voters, tree).means[0, -forest.n_votes :]
     if not classes:
         return means[0] if forest.n_outputs > 1 else float(means[0, 0])
@@ -106,6 +106,7 @@ def _empty_path(shape: tuple[int, ...], n_depths: int, n_points: int) -> Path:
         latest=np.zeros(n_features, np.int64),
         earlier=np.empty(n_depths, np.int64),
         shares=np.empty(n_depths),
+        inverses=np.empty((n_depths, n_points)),
         follows=np.empty((n_depths, n_rows)),
         products=np.empty((n_depths, n_points, n_rows)),
         sums=np.zeros((n_depths, n_votes, n_points, n_rows)),

@@ -43,6 +43,7 @@ def fit_models():
         "outputs": gpuforest.DecisionTreeRegressor(max_depth=3, **common).fit(numbers, np.c_[amount, row]),
         "id3": gpuforest.ID3Classifier(max_depth=2).fit(X, labels),
         "categories": gpuforest.RandomForestClassifier(3, max_depth=4, **common).fit(X, labels),
+        "quantiles": gpuforest.RandomForestQuantileRegressor(5, default_quantiles=[0.1, 0.8], **common).fit(X, amount),
         "monotonic": gpuforest.RandomForestRegressor(3, max_depth=4, monotonic_cst=[1, 0], **common).fit(
             numbers, amount
         ),

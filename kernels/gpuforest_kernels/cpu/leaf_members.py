@@ -32,9 +32,11 @@ def _keep_greatest(heap: Array, key: int) -> None:
     """Put `key` in place of the least in a heap, if it is greater."""
     if key <= heap[0]:
         return
-    place = 0
-    while (child := 2 * place + 1) < heap.size:
-        child += child + 1 < heap.size and heap[child + 1] < heap[child]
+    place = int64(0)
+    while 2 * place + 1 < heap.size:
+        child = 2 * place + 1
+        if child + 1 < heap.size and heap[child + 1] < heap[child]:
+            child += 1
         if heap[child] >= key:
             break
         heap[place], place = heap[child], child
@@ -75,8 +77,8 @@ class Tally(NamedTuple):
 def _add_members(spans: Array, row: int, members: tuple, sign: int, tally: Tally) -> int:
     (rows, weights, ranks), total = members, 0
     for tree in range(spans.shape[2]):
-        for place in range(uint64(spans[0, row, tree]), uint64(spans[1, row, tree])):
-            rank, weight = uint64(ranks[uint64(rows[place])]), sign * weights[place]
+        for place in range(spans[0, row, tree], spans[1, row, tree]):
+            rank, weight = uint64(ranks[uint64(rows[uint64(place)])]), sign * weights[uint64(place)]
             tally.ranks[rank] += weight
             tally.stretches[rank >> uint64(tally.shift)] += weight
             total += weight
@@ -85,7 +87,7 @@ def _add_members(spans: Array, row: int, members: tuple, sign: int, tally: Tally
 
 @inline
 def _search(tally: Tally, total: int, levels: Array, out: Array) -> None:
-    stretch = below = 0
+    stretch, below = int64(0), int64(0)
     for index, level in enumerate(levels):
         needed = min(max(int64(level * ROUNDING * total), 1), total)
         while below + tally.stretches[stretch] < needed:
@@ -103,6 +105,7 @@ def find_quantiles(spans: Array, members: tuple, levels: Array, tally: Tally, ou
     `members` is (each one's row, each one's weight as an integer, each row's rank). A row with none is left as it is.
     """
     for row in range(len(out)):
-        if total := _add_members(spans, row, members, 1, tally):
+        total = _add_members(spans, row, members, int64(1), tally)
+        if total:
             _search(tally, total, levels, out[row])
-            _add_members(spans, row, members, -1, tally)
+            _add_members(spans, row, members, int64(-1), tally)

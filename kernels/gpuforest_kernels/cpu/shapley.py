@@ -36,6 +36,7 @@ class Path(NamedTuple):
     latest: Array  # per feature: the depth of its last edge so far. It starts and ends as zeros
     earlier: Array  # the depth of the edge before, on the same feature
     shares: Array  # z
+    inverses: Array  # depths x points: 1 / f(t), where o is 1
     follows: Array  # depths x rows: o
     products: Array  # depths x points x rows
     sums: Array  # depths x channels x points x rows
@@ -44,9 +45,9 @@ class Path(NamedTuple):
 
 
 @inline
-def _fill(values: Array, value: float, n_rows: int) -> None:
-    for row in range(n_rows):
-        values[row] = value
+def _set_to_one(values: Array) -> None:
+    for index in range(values.size):
+        values[index] = 1.0
 
 
 @inline
@@ -64,8 +65,8 @@ def _descend(tree: Tree, node: int, depth: int, columns: Array, rows: tuple, pat
         follows[row] = followed[row] * (child_for(values[row], threshold, child, is_set) == node)
 
     for point, t in enumerate(tree.points):
-        before, after = path.shares[earlier] * (1 - t) + t, path.shares[depth] * (1 - t)
-        if_staying, if_leaving = (after + t) / before, after / before
+        undo, without = path.inverses[earlier, point], path.shares[depth] * (1 - t)
+        if_staying, if_leaving, path.inverses[depth, point] = (without + t) * undo, without * undo, 1 / (without + t)
         above, products = path.products[depth - 1, point], path.products[depth, point]
         for row in range(n_rows):
             factor = if_leaving if followed[row] else part
@@ -93,8 +94,8 @@ def _pass_up(tree: Tree, depth: int, channel: int, path: Path, credits: Array) -
     followed, follows = path.follows[earlier], path.follows[depth]
     old_share, share = path.shares[earlier], path.shares[depth]
     for point, t in enumerate(tree.points):
-        weight, before = tree.point_weights[point], (1 - old_share) / (old_share * (1 - t) + t)
-        if_staying = weight * ((1 - share) / (share * (1 - t) + t) - before)
+        weight, before = tree.point_weights[point], (1 - old_share) * path.inverses[earlier, point]
+        if_staying = weight * ((1 - share) * path.inverses[depth, point] - before)
         if_leaving = weight * (-1 / (1 - t) - before)
         sums, above = path.sums[depth, channel, point], path.sums[depth - 1, channel, point]
         for row in range(credits.size):
@@ -120,9 +121,10 @@ def add_shapley_values(tree: Tree, columns: Array, path: Path, out: Array) -> No
     """`columns` is features x rows, and `out` is features x channels x rows. The tree has at least one split."""
     nodes, step = tree.trees.nodes, path.follows.shape[1]
     path.shares[0] = 1.0
-    _fill(path.follows[0], 1.0, step)
+    _set_to_one(path.inverses[0])
+    _set_to_one(path.follows[0])
     for point in range(tree.points.size):
-        _fill(path.products[0, point], 1.0, step)
+        _set_to_one(path.products[0, point])
     for first in range(0, columns.shape[1], step):
         rows, node, depth = (first, min(first + step, columns.shape[1])), int64(1), int64(1)
         while depth:
