@@ -16,8 +16,7 @@ from .blocks import slices
 History = dict[str, Any]
 
 SAMPLED_BINS = 2**15
-# Bins are hashed in blocks of this part of a back end's usual size, so that the CPU's stay in its cache.
-BLOCK_PART = 16
+CACHED_CELLS = 2**15  # the CPU hashes this many values at a time, so that they stay in its cache
 _GOLDEN, _MIXER = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64).view(np.int64).tolist()
 
 
@@ -30,11 +29,12 @@ def record(
     or if there are rows out of bag, which may be brought back to be scored.
     """
     (targets, weights, kept), bins = rows, training.bins
-    arrays = training.levels.values, bins[:: -(-bins.size // SAMPLED_BINS)], training.constraints, weights
+    arrays = bins[:: -(-bins.size // SAMPLED_BINS)], training.constraints, weights
     checksums = [checksum(array, backend) for array in arrays if array is not None]
     return {
         "fingerprint": (*bins.shape, sampling.n_draws, weights is None, zlib.crc32(repr(facts).encode()), *checksums),
-        "table": table_checksum(training, backend) if thorough or sampling.n_draws else None,
+        "levels": checksum(training.levels.values, backend),
+        "bins": _bins_checksum(bins, backend) if thorough or sampling.n_draws else None,
         "targets": checksum(targets, backend),
         "n_rows": len(bins),
         "kept": None if kept is None else backend.download(kept),
@@ -44,30 +44,45 @@ def record(
 
 
 def _mix(bits: Array) -> Array:
-    """In integers that wrap around alike on every device."""
-    bits = (bits ^ (bits >> 32)) * _MIXER
-    return bits ^ (bits >> 29)
+    """In place, in integers that wrap around alike on every device."""
+    bits ^= bits >> 32
+    bits *= _MIXER
+    bits ^= bits >> 29
+    return bits
+
+
+def _blocks(n_rows: int, n_columns: int, backend: Backend) -> list[slice]:
+    return slices(n_rows, (CACHED_CELLS if backend.xp is np else backend.block_cells) // n_columns) if n_rows else []
 
 
 def checksum(array: Array, backend: Backend) -> int:
     """Of the values and their order."""
-    bits = array.astype(np.float64).ravel().view(np.int64)
-    return int(_mix(bits + backend.xp.arange(len(bits)) * _GOLDEN).sum())
+    values, total = array.ravel(), 0
+    for part in _blocks(values.size, 1, backend):
+        bits = backend.xp.arange(part.start, part.stop)
+        bits *= _GOLDEN
+        bits += values[part].astype(np.float64, copy=False).view(np.int64)
+        total += int(_mix(bits).sum())
+    return total % 2**64
 
 
-def table_checksum(training: TrainingSet, backend: Backend) -> int:
-    """Of every level and bin. Each column has an odd factor, so a change to one bin always changes its row's sum."""
-    bins, (n_rows, n_columns) = training.bins, training.bins.shape
-    factors = backend.upload(_mix(np.arange(1, n_columns + 1) * _GOLDEN).astype(np.uint32) | 1)
-    blocks = slices(n_rows, backend.block_cells // BLOCK_PART // n_columns)
-    sums = backend.xp.concatenate([(bins[rows] * factors).sum(axis=1, dtype=np.uint32) for rows in blocks])
-    return checksum(sums, backend) ^ checksum(training.levels.values, backend)
+def _bins_checksum(bins: Array, backend: Backend) -> int:
+    """Each column has an odd factor, so a change to one bin always changes its row's sum."""
+    factors = backend.upload(_mix(np.arange(1, bins.shape[1] + 1) * _GOLDEN).astype(np.uint32) | 1)
+    sums = [(bins[rows] * factors).sum(axis=1, dtype=np.uint32) for rows in _blocks(*bins.shape, backend)]
+    return checksum(backend.xp.concatenate(sums), backend)
+
+
+def is_same_table(history: History, training: TrainingSet, backend: Backend) -> bool:
+    """Whether every level and bin is that of a fit with rows out of bag."""
+    is_same = checksum(training.levels.values, backend) == history["levels"]
+    return is_same and _bins_checksum(training.bins, backend) == history["bins"]
 
 
 def is_same_data(first: History, second: History) -> bool:
     """As far as the less thorough of the two can tell."""
-    has_tables = first["table"] is not None and second["table"] is not None
-    return all(first[name] == second[name] for name in ["fingerprint", "targets", *["table"] * has_tables])
+    has_bins = first["bins"] is not None and second["bins"] is not None
+    return all(first[name] == second[name] for name in ["fingerprint", "levels", "targets", *["bins"] * has_bins])
 
 
 def count_draws(history: History, tree: int, cpu: Backend) -> Array:

@@ -89,7 +89,7 @@ def _check_history(history: dict[str, Any], n_trees: int) -> None:
     require(kept is None or _ascends(kept, np.integer, 0, n_rows), "the kept rows are not valid")
     require(_is_vector(odds, np.int64, 0) or _ascends(odds, np.int64, 1, n_rows), "the rows' odds are not valid")
     require(isinstance(history["fingerprint"], tuple), "the fingerprint is not valid")
-    require(isinstance(history["table"], int | None) and isinstance(history["targets"], int), "a checksum is not valid")
+    require(all(isinstance(history[name], int | None) for name in ("levels", "bins", "targets")), "a checksum is amiss")
 
 
 def check_training_rows(rows: dict[str, Any], forest: Forest, n_rows: int) -> None:

@@ -50,12 +50,12 @@ def test_importance_is_the_rise_in_each_trees_error(name, device, monkeypatch):
 @pytest.mark.parametrize("estimator", [CLASSIFIER, REGRESSOR])
 def test_a_weak_flag_outranks_random_ids_which_impurity_prefers(estimator):
     random = np.random.default_rng(0)
-    rows = np.c_[random.permutation(10_000), random.integers(2, size=10_000)].astype(float)
-    y = (random.random(10_000) < 0.4 + 0.2 * rows[:, 1]).astype(int)
-    model = estimator(50, random_state=0).fit(rows, y)
+    rows = np.c_[random.permutation(60_000), random.integers(2, size=60_000)].astype(float)
+    y = (random.random(60_000) < 0.4 + 0.2 * rows[:, 1]).astype(int)
+    model = estimator(10, random_state=0).fit(rows, y)
     (ids, flag), _, names, _ = model.oob_permutation_importance(rows, y)
     assert model.feature_importances_[0] > model.feature_importances_[1]
-    assert flag > 0.01 and abs(ids) < 0.01 and flag > 2 * abs(ids)
+    assert flag > 0.012 and abs(ids) < 0.007
     assert names.tolist() == ["x0", "x1"]
 
 

@@ -9,7 +9,7 @@ from gpuforest_kernels.layout import Array
 
 from ..binning import bin_table
 from ..forest import Forest
-from ..history import checksum, count_draws, table_checksum
+from ..history import checksum, count_draws, is_same_table
 from ..tables import EVERY, HOST, Table
 from ..targets import read_labels, read_targets
 from ..voting import class_shares
@@ -34,7 +34,7 @@ def training_table(model: Any, table: Table, backend: Backend) -> Table:
             raise _refusal("X", f"it has {n_rows:,} rows, and the fit had more")
         table = table.only(backend.upload(history["kept"]))
     binned = bin_table(table, backend.xp.empty(0), int(model.max_bins), backend, model.forest_.takes_sets)
-    if table_checksum(binned, backend) != history["table"]:
+    if not is_same_table(history, binned, backend):
         raise _refusal("X", "its values or the order of its rows differ, or max_bins has changed since the fit")
     return table
 
