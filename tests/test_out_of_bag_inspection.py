@@ -29,6 +29,7 @@ def error(model, predicted, y):
 @every_case
 def test_importance_is_the_rise_in_each_trees_error(name, device, monkeypatch):
     monkeypatch.setattr(permutation, "LISTED_CELLS", 150)
+    monkeypatch.setattr(permutation, "THREADED_CELLS", 0)
     monkeypatch.setattr(CpuBackend, "block_cells", 200)
     model, (_, y, weights) = fitted(name, device), CASES[name]
     result = model.oob_permutation_importance(X, y, random_state=3)

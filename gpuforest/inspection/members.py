@@ -1,12 +1,11 @@
 """An index from each leaf to the rows that end there. It takes memory in proportion to rows x trees."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.leaf_members import group_by_leaf
+from gpuforest_kernels.cpu.leaf_members import Members, group_by_leaf
 from gpuforest_kernels.layout import Array
 
 from ..blocks import slices
@@ -16,20 +15,7 @@ from ..tables import Table
 from ..voting import find_leaves
 
 # A task pools the members of about this many leaves, or fewer if they hold more than this many members.
-TASK_LEAVES, TASK_MEMBERS = 2**18, 2**26
-
-
-class Members(NamedTuple):
-    roots: Array  # each tree's first node
-    starts: Array  # each node's first place in `rows`, then their number
-    rows: Array  # int32
-
-    def spans(self, leaves: Array) -> Array:
-        """2 x rows x trees: where the members of these leaves start and stop. The leaf -1 has none."""
-        nodes = leaves.T + self.roots[:, None]
-        spans = np.stack([self.starts.take(nodes), self.starts[1:].take(nodes)])
-        spans *= leaves.T >= 0
-        return np.ascontiguousarray(spans.transpose(0, 2, 1))
+TASK_LEAVES, TASK_MEMBERS = 2**17, 2**26
 
 
 def leaves_on_host(forest: Forest, table: Table, backend: Backend) -> Array:
@@ -44,22 +30,23 @@ def group(forest: Forest, tree: int, leaves: Array, rows: Array) -> tuple[Array,
     return starts, members
 
 
-def join(forest: Forest, groups: list[tuple[Array, Array]]) -> Members:
+def join(forest: Forest, groups: list[tuple[Array, Array]], weights: Array) -> Members:
     firsts = np.cumsum([0, *(len(rows) for _, rows in groups)])
     starts = np.concatenate([*(own + first for (own, _), first in zip(groups, firsts, strict=False)), firsts[-1:]])
-    return Members(forest.trees.node_starts[:-1], starts, np.concatenate([rows for _, rows in groups]))
+    return Members(forest.trees.node_starts[:-1], starts, np.concatenate([rows for _, rows in groups]), weights)
 
 
 def pool(
-    kernel: Callable[[Array, slice], None], members: Members, leaves: Array, cpu: Backend, progress: Progress
+    search: Callable[[Array, Array, slice], None], members: Members, leaves: Array, cpu: Backend, progress: Progress
 ) -> None:
-    """Call `kernel(spans, rows)` on threads, for slices of the rows that end at `leaves`."""
+    """Call `search(their leaves, room for spans, rows)` on threads, for slices of the rows that end at `leaves`."""
+    n_rows, n_trees = leaves.shape
 
     def run(rows: slice) -> int:
-        kernel(members.spans(leaves[rows]), rows)
+        search(np.ascontiguousarray(leaves[rows]), np.empty((n_trees, 2), np.int64), rows)
         return rows.stop - rows.start
 
-    first = members.spans(leaves[:1])
-    most = min(TASK_LEAVES // leaves.shape[1], TASK_MEMBERS // max(int((first[1] - first[0]).sum()), 1))
-    parts = slices(len(leaves), most, cpu.n_threads)
-    sum(progress.track(cpu.map(run, parts), Goal("pooled the leaves of", len(leaves), "rows"), int))
+    nodes = members.roots + leaves[0].clip(0)  # the first row stands for all
+    per_row = int((members.starts[nodes + 1] - members.starts[nodes]).sum())
+    parts = slices(n_rows, min(TASK_LEAVES // n_trees, TASK_MEMBERS // max(per_row, 1)), cpu.n_threads)
+    sum(progress.track(cpu.map(run, parts), Goal("pooled the leaves of", n_rows, "rows"), int))

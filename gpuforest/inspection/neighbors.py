@@ -25,12 +25,11 @@ def nearest(forest: Forest, leaves: Array, reference: Array, k: int, cpu: Backen
     n_members, keys = len(reference), np.full((len(leaves), k), -1)
     every = np.arange(n_members)
     groups = cpu.map(lambda tree: group(forest, tree, reference[:, tree], every), range(forest.n_trees))
-    members = join(forest, list(groups))
+    members = join(forest, list(groups), np.empty(0, np.int64))
 
-    def search(spans: Array, rows: slice) -> None:
-        find_neighbors(
-            spans, members.rows, np.zeros(n_members, np.int32), np.empty(n_members + 1, np.int32), keys[rows]
-        )
+    def search(own: Array, spans: Array, rows: slice) -> None:
+        tally, touched = np.zeros(n_members, np.int32), np.empty(n_members + 1, np.int32)
+        find_neighbors(members, own, spans, tally, touched, keys[rows])
         keys[rows].sort(axis=1)
 
     pool(search, members, leaves, cpu, progress)

@@ -14,6 +14,8 @@ from .bags import Bags
 
 # Rows x features whose detours are listed at a time.
 LISTED_CELLS = 2**20
+# Over smaller tables than this, threads would only take turns at the GIL.
+THREADED_CELLS = 30_000
 
 
 class PermutationImportance(NamedTuple):
@@ -28,7 +30,8 @@ class PermutationImportance(NamedTuple):
 def permutation_importance(bags: Bags, names: Array, seeds: Array, progress: Progress) -> PermutationImportance:
     """`seeds` has one for each tree's shuffle."""
     on_host, n_trees = bags.backend.download(bags.block), bags.forest.n_trees
-    per_tree = bags.backend.map(lambda tree: _rises_in_error(bags, on_host, tree, seeds[tree]), range(n_trees))
+    each = bags.backend.map if on_host.size > THREADED_CELLS else map
+    per_tree = each(lambda tree: _rises_in_error(bags, on_host, tree, seeds[tree]), range(n_trees))
     importances = np.stack(list(progress.track(per_tree, Goal("shuffled features in", n_trees, "trees"))), axis=1)
     known = importances[:, ~np.isnan(importances[0])]
     spreads = known.std(axis=1, ddof=1) if known.shape[1] > 1 else np.full(len(names), np.nan)

@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.leaf_members import Tally, find_quantiles
+from gpuforest_kernels.cpu.leaf_members import Members, Tally, find_quantiles
 from gpuforest_kernels.layout import Array
 
 from ..forest import Forest
 from ..history import History, count_draws
 from ..progress import Progress
 from ..tables import EVERY, HOST
-from .members import Members, group, join, pool
+from .members import group, join, pool
 
 # The weights in a row's leaves are integers that add up to about this, so that their sums are exact.
 TOTAL_WEIGHT = 2.0**62
@@ -21,7 +21,6 @@ TOTAL_WEIGHT = 2.0**62
 
 class Index(NamedTuple):
     members: Members  # the rows that each tree drew
-    weights: Array  # int64: each member's part of its leaf
     values: list[Array]  # per output: the distinct targets, ascending
     ranks: list[Array]  # per output: each row's place among them
 
@@ -52,7 +51,7 @@ def index_of(forest: Forest, history: History, training: dict[str, Any], cpu: Ba
     if forest not in _indexes:
         groups, weights = zip(*cpu.map(index_tree, range(forest.n_trees)), strict=True)
         values, ranks = zip(*(np.unique(own, return_inverse=True) for own in training["targets"].T), strict=True)
-        _indexes[forest] = Index(join(forest, list(groups)), np.concatenate(weights), list(values), list(ranks))
+        _indexes[forest] = Index(join(forest, list(groups), np.concatenate(weights)), list(values), list(ranks))
     return _indexes[forest]
 
 
@@ -70,11 +69,11 @@ def quantiles_at(index: Index, leaves: Array, levels: Array, cpu: Backend, progr
     """Rows x outputs x levels. NaN for a row whose `leaves` are all -1."""
     order, result = levels.argsort(), np.empty((len(leaves), len(index.values), len(levels)))
 
-    def search(spans: Array, rows: slice) -> None:
+    def search(own: Array, spans: Array, rows: slice) -> None:
         for output, (values, ranks) in enumerate(zip(index.values, index.ranks, strict=True)):
-            shift, found = len(values).bit_length() // 2, np.full((spans.shape[1], len(levels)), -1)
-            tally = Tally(np.zeros(len(values), np.int64), np.zeros((len(values) >> shift) + 1, np.int64), shift)
-            find_quantiles(spans, (index.members.rows, index.weights, ranks), levels[order], tally, found)
+            shift, found = len(values).bit_length() // 2, np.full((len(own), len(levels)), -1)
+            tally = Tally(ranks, np.zeros(len(values), np.int64), np.zeros((len(values) >> shift) + 1, np.int64), shift)
+            find_quantiles(index.members, own, spans, levels[order], tally, found)
             result[rows, output, order] = np.where(found < 0, np.nan, values[found])
 
     pool(search, index.members, leaves, cpu, progress)

@@ -1,7 +1,7 @@
 """Group rows by leaf, and pool those that share a leaf with another row: for its neighbours, or for its quantiles.
 
-`spans` is 2 x rows x trees: where the members of each row's leaf start and stop. A kernel adds them into a dense tally
-and then clears only what it touched, so that a row costs no pass over all rows.
+A kernel adds the members of a row's leaves into a dense tally, and then clears only what it touched. So a row costs no
+pass over all rows. `leaves` is rows x trees, with -1 to leave a tree out, and `spans` is room for trees x 2 places.
 """
 
 from typing import NamedTuple
@@ -9,10 +9,20 @@ from typing import NamedTuple
 from numba import int64, uint64
 
 from ..compilation import cpu_kernel, inline
+from ..lanes import prefetch
 from ..layout import Array
 
 # Weights that add up to a quantile's level, but for rounding, reach it.
 ROUNDING = 1 - 1e-12
+
+
+class Members(NamedTuple):
+    """The rows that end at each leaf."""
+
+    roots: Array  # each tree's first node
+    starts: Array  # each node's first place in `rows`, then their number
+    rows: Array  # int32
+    weights: Array  # int64, for quantiles: each one's part of its leaf
 
 
 @cpu_kernel
@@ -25,6 +35,17 @@ def group_by_leaf(leaves: Array, rows: Array, starts: Array, members: Array) -> 
     for row in rows[::-1]:
         starts[leaves[row]] -= 1
         members[starts[leaves[row]]] = row
+
+
+@inline
+def _look_up(members: Members, leaves: Array, spans: Array) -> None:
+    """Where the members of one row's leaves start and stop. They lie far apart, so all are fetched at once."""
+    for tree, leaf in enumerate(leaves):
+        node = uint64(members.roots[tree] + max(leaf, 0))
+        spans[tree, 0], spans[tree, 1] = members.starts[node], members.starts[node + uint64(leaf >= 0)]
+    for tree in range(leaves.size):
+        prefetch(members.rows, spans[tree, 0])
+        prefetch(members.weights, spans[tree, 0] * (members.weights.size > 0))
 
 
 @inline
@@ -44,7 +65,7 @@ def _keep_greatest(heap: Array, key: int) -> None:
 
 
 @cpu_kernel
-def find_neighbors(spans: Array, members: Array, tally: Array, touched: Array, out: Array) -> None:
+def find_neighbors(members: Members, leaves: Array, spans: Array, tally: Array, touched: Array, out: Array) -> None:
     """Write each row's k greatest keys to `out`, which starts as -1, in any order.
 
     A member's key is (shared leaves x all members) + (members after it). `tally` starts and ends as a zero per member,
@@ -54,9 +75,10 @@ def find_neighbors(spans: Array, members: Array, tally: Array, touched: Array, o
     for member in range(k):  # these always compete, so that there are enough
         touched[member] = member
     for row in range(len(out)):
+        _look_up(members, leaves[row], spans)
         n_touched = k
-        for tree in range(spans.shape[2]):
-            for member in members[spans[0, row, tree] : spans[1, row, tree]]:
+        for tree in range(len(spans)):
+            for member in members.rows[spans[tree, 0] : spans[tree, 1]]:
                 touched[uint64(n_touched)] = member
                 n_touched += (tally[uint64(member)] == 0) & (member >= k)
                 tally[uint64(member)] += 1
@@ -68,17 +90,18 @@ def find_neighbors(spans: Array, members: Array, tally: Array, touched: Array, o
 class Tally(NamedTuple):
     """Weight by the rank of a target, and by stretches of ranks, so that a search can skip those."""
 
+    rank_of: Array  # per training row
     ranks: Array  # int64: it starts and ends as zeros
     stretches: Array  # likewise
     shift: int  # a stretch has 2**shift ranks
 
 
 @inline
-def _add_members(spans: Array, row: int, members: tuple, sign: int, tally: Tally) -> int:
-    (rows, weights, ranks), total = members, 0
-    for tree in range(spans.shape[2]):
-        for place in range(spans[0, row, tree], spans[1, row, tree]):
-            rank, weight = uint64(ranks[uint64(rows[uint64(place)])]), sign * weights[uint64(place)]
+def _add_members(members: Members, spans: Array, sign: int, tally: Tally) -> int:
+    rows, weights, total = members.rows, members.weights, 0
+    for tree in range(len(spans)):
+        for place in range(spans[tree, 0], spans[tree, 1]):
+            rank, weight = uint64(tally.rank_of[uint64(rows[uint64(place)])]), sign * weights[uint64(place)]
             tally.ranks[rank] += weight
             tally.stretches[rank >> uint64(tally.shift)] += weight
             total += weight
@@ -99,13 +122,14 @@ def _search(tally: Tally, total: int, levels: Array, out: Array) -> None:
 
 
 @cpu_kernel
-def find_quantiles(spans: Array, members: tuple, levels: Array, tally: Tally, out: Array) -> None:
+def find_quantiles(members: Members, leaves: Array, spans: Array, levels: Array, tally: Tally, out: Array) -> None:
     """For each row and ascending level, write the least rank with that share of the weight at or below it.
 
-    `members` is (each one's row, each one's weight as an integer, each row's rank). A row with none is left as it is.
+    A row with no leaves is left as it is.
     """
     for row in range(len(out)):
-        total = _add_members(spans, row, members, int64(1), tally)
+        _look_up(members, leaves[row], spans)
+        total = _add_members(members, spans, int64(1), tally)
         if total:
             _search(tally, total, levels, out[row])
-            _add_members(spans, row, members, int64(-1), tally)
+            _add_members(members, spans, int64(-1), tally)

@@ -31,7 +31,10 @@ class Tree(NamedTuple):
 
 
 class Path(NamedTuple):
-    """Room for the state of each edge from the root down, by the depth of its lower end. Depth 0 stands for no edge."""
+    """Room for the state of each edge from the root down, by the depth of its lower end.
+
+    Depth 0 stands for no edge, and has ones in `shares`, `inverses`, `follows` and `products`.
+    """
 
     latest: Array  # per feature: the depth of its last edge so far. It starts and ends as zeros
     earlier: Array  # the depth of the edge before, on the same feature
@@ -45,21 +48,15 @@ class Path(NamedTuple):
 
 
 @inline
-def _set_to_one(values: Array) -> None:
-    for index in range(values.size):
-        values[index] = 1.0
-
-
-@inline
 def _descend(tree: Tree, node: int, depth: int, columns: Array, rows: tuple, path: Path) -> None:
     """Take the edge into `node`."""
-    parent, n_rows = tree.parents[node], rows[1] - rows[0]
+    parent, n_rows = tree.parents[node], rows[1]
     split = tree.trees.nodes[parent]
     feature, threshold, child = split.feature, split.value, split.child
     earlier, part = path.latest[feature], tree.weights[node] / tree.weights[parent]
     path.earlier[depth], path.latest[feature], path.shares[depth] = earlier, depth, path.shares[earlier] * part
 
-    values, followed, follows = columns[feature, rows[0] : rows[1]], path.follows[earlier], path.follows[depth]
+    values, followed, follows = columns[feature, rows[0] :], path.follows[earlier], path.follows[depth]
     is_set = tree.takes_sets.size > 0 and tree.takes_sets[feature]
     for row in range(n_rows):
         follows[row] = followed[row] * (child_for(values[row], threshold, child, is_set) == node)
@@ -88,7 +85,7 @@ def _start_sums(tree: Tree, node: int, depth: int, n_rows: int, path: Path) -> N
 
 
 @inline
-def _pass_up(tree: Tree, depth: int, channel: int, path: Path, credits: Array) -> None:
+def _pass_up(tree: Tree, depth: int, channel: int, n_rows: int, path: Path, credits: Array) -> None:
     """Credit an edge with one channel's sum, and add that to the sum of the edge above."""
     earlier, is_first = path.earlier[depth], not path.has_sum[depth - 1, channel]
     followed, follows = path.follows[earlier], path.follows[depth]
@@ -98,10 +95,10 @@ def _pass_up(tree: Tree, depth: int, channel: int, path: Path, credits: Array) -
         if_staying = weight * ((1 - share) * path.inverses[depth, point] - before)
         if_leaving = weight * (-1 / (1 - t) - before)
         sums, above = path.sums[depth, channel, point], path.sums[depth - 1, channel, point]
-        for row in range(credits.size):
+        for row in range(n_rows):
             change = followed[row] * if_leaving
             credits[row] += sums[row] * (if_staying if follows[row] else change)
-        for row in range(credits.size):
+        for row in range(n_rows):
             above[row] = sums[row] if is_first else sums[row] + above[row]
     path.has_sum[depth, channel], path.has_sum[depth - 1, channel] = False, True
 
@@ -113,29 +110,30 @@ def _ascend(tree: Tree, node: int, depth: int, rows: tuple, path: Path, out: Arr
     path.latest[feature] = path.earlier[depth]
     for channel in range(out.shape[1]):
         if path.has_sum[depth, channel]:
-            _pass_up(tree, depth, channel, path, out[feature, channel, rows[0] : rows[1]])
+            _pass_up(tree, depth, channel, rows[1], path, out[feature, channel, rows[0] :])
+
+
+@inline
+def _visit_nodes(tree: Tree, columns: Array, rows: tuple, path: Path, out: Array) -> None:
+    """Depth first. `rows` is (the first, how many)."""
+    nodes, node, depth = tree.trees.nodes, int64(1), int64(1)
+    while depth:
+        _descend(tree, node, depth, columns, rows, path)
+        if nodes[node].child > 0:
+            node, depth = left_child(nodes[node].child), depth + 1
+            continue
+        _start_sums(tree, node, depth, rows[1], path)
+        while depth:
+            _ascend(tree, node, depth, rows, path, out)
+            if node & 1:  # a left child, whose sibling is next
+                node += 1
+                break
+            node, depth = tree.parents[node], depth - 1
 
 
 @cpu_kernel
 def add_shapley_values(tree: Tree, columns: Array, path: Path, out: Array) -> None:
     """`columns` is features x rows, and `out` is features x channels x rows. The tree has at least one split."""
-    nodes, step = tree.trees.nodes, path.follows.shape[1]
-    path.shares[0] = 1.0
-    _set_to_one(path.inverses[0])
-    _set_to_one(path.follows[0])
-    for point in range(tree.points.size):
-        _set_to_one(path.products[0, point])
-    for first in range(0, columns.shape[1], step):
-        rows, node, depth = (first, min(first + step, columns.shape[1])), int64(1), int64(1)
-        while depth:
-            _descend(tree, node, depth, columns, rows, path)
-            if nodes[node].child > 0:
-                node, depth = left_child(nodes[node].child), depth + 1
-                continue
-            _start_sums(tree, node, depth, rows[1] - first, path)
-            while depth:
-                _ascend(tree, node, depth, rows, path, out)
-                if node & 1:  # a left child, whose sibling is next
-                    node += 1
-                    break
-                node, depth = tree.parents[node], depth - 1
+    n_rows, step = columns.shape[1], path.follows.shape[1]
+    for first in range(0, n_rows, step):
+        _visit_nodes(tree, columns, (first, min(step, n_rows - first)), path, out)
