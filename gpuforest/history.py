@@ -69,7 +69,7 @@ def checksum(array: Array, backend: Backend) -> int:
 def _bins_checksum(bins: Array, backend: Backend) -> int:
     """Each column has an odd factor, so a change to one bin always changes its row's sum."""
     factors = backend.upload(_mix(np.arange(1, bins.shape[1] + 1) * _GOLDEN).astype(np.uint32) | 1)
-    sums = [(bins[rows] * factors).sum(axis=1, dtype=np.uint32) for rows in _blocks(*bins.shape, backend)]
+    sums = [(bins[rows] * factors).sum(axis=1, dtype=np.uint32) for rows in _blocks(len(bins), bins.shape[1], backend)]
     return checksum(backend.xp.concatenate(sums), backend)
 
 
