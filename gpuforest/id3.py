@@ -58,7 +58,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         Each column's kind: "category", "number", "date", "datetime", "time" or "duration".
     nodes_, counts_ : array
         The tree, breadth first, and each class's weight in each node. `node` and `to_text` read them.
-    classes_, n_features_in_, feature_names_in_
+    classes_, n_features_in_, feature_names_in_, feature_importances_
         As in scikit-learn.
     """
 
@@ -141,21 +141,13 @@ class ID3Classifier(ClassifierMixin, Estimator):
             name, float(record["gain"]), float(record["threshold"]) if levels is None else None, children, counts
         )
 
-    def to_text(self) -> str:
-        """The tree, a node to a line: the branch that leads to it, its split or its class, and its counts."""
-        lines, pending = [], [(0, 0, "")]
-        while pending:
-            number, depth, condition = pending.pop()
-            node = self.node(number)
-            name = node.column if isinstance(node.column, str) else f"x[{node.column}]"
-            outcome = f"{name}? gain {node.gain:.3f} bits" if node.children else self.classes_[node.counts.argmax()]
-            counts = (
-                f"{label}: {count:.10g}" for label, count in zip(self.classes_, node.counts, strict=True) if count
-            )
-            lines.append(f"{'|   ' * depth}{condition}{outcome} ({', '.join(counts)})")
-            for branch, child in reversed(node.children.items()):
-                pending.append((child, depth + 1, f"{name} {_describe_branch(branch, node.threshold)} -> "))
-        return "\n".join(lines)
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the entropy that the tree removes. Zeros if it removes none."""
+        check_is_fitted(self, "nodes_")
+        splits = self.nodes_["column"] != kernels.LEAF
+        removed = self.nodes_["gain"][splits] * self.counts_[splits].sum(axis=1)
+        return np.bincount(self.nodes_["column"][splits], removed, self.n_features_in_) / (removed.sum() or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -196,11 +188,3 @@ def _sort_rows(table: Table, categories: Categories, labels: Array, weights: Arr
     return kernels.Rows(
         ranks, orders, training.missing, training.levels, categorical, labels.astype(np.uint32), np.array(weights)
     )
-
-
-def _describe_branch(branch: Any, threshold: float | None) -> str:
-    if branch is None:
-        return "is missing"
-    if threshold is None:
-        return f"= {branch}"
-    return "is present" if threshold == math.inf else f"{branch} {threshold:.10g}"

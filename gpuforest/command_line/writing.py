@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from ..atomic import replacing
+from ..presentation.wording import headed, printable
 from .reading import compression, is_parquet
 
 _FORMULA = re.compile(r"(?![-+][\d.,]*(?:[eE][-+]?\d+)?\Z)[-+=@\t\r]")  # a sign alone, or a signed number, is none
@@ -20,9 +21,8 @@ _BLOCK_ROWS = 65_536
 
 def show(heading: str, text: str) -> None:
     """A line of a report. Names come from files, so anything that a terminal would act on is escaped."""
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     encoding = sys.stdout.encoding or "utf-8"
-    print(f"{heading and heading + ':':12}{text}".encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(headed(heading, printable(text)).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def check_output(output: Path, *inputs: Path) -> None:

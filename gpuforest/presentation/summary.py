@@ -1,0 +1,121 @@
+"""`describe()`: a model on one screen."""
+
+from collections import Counter
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest_kernels.layout import Array
+
+from ..statistics import ancestry
+from .conditions import column_of
+from .markup import bars_table, facts_table
+from .ranking import Ranking, bar_lengths, rank_features, write_importances
+from .wording import class_names, counted, headed, printable, shortened, some_of
+
+TOP_FEATURES, MOST_CLASSES = 10, 6
+LABEL_WIDTH, NAME_WIDTH, BAR_WIDTH = 24, 40, 20  # characters
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """It shows as text in a terminal, and as HTML in a notebook."""
+
+    title: str
+    facts: dict[str, str]
+    ranking: Ranking
+
+    def __repr__(self) -> str:
+        lines = [self.title, *(headed(heading, text) for heading, text in self.facts.items())]
+        lines.append(headed("Importance", self._caption()))
+        ranking = self.ranking
+        for name, value, length in zip(ranking.names, write_importances(ranking), bar_lengths(ranking), strict=True):
+            lines.append(headed("", f"{value} {'#' * round(length * BAR_WIDTH):{BAR_WIDTH}} {shortened(name, NAME_WIDTH)}"))
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        facts = facts_table(self.facts | {"Importance": self._caption()})
+        return f"<div><p><strong>{escape(self.title)}</strong></p>{facts}{bars_table(self.ranking)}</div>"
+
+    def _caption(self) -> str:
+        n_shown, n_features = len(self.ranking.names), self.ranking.n_features
+        return self.ranking.measure.lower() + (f", top {n_shown} of {n_features:,}" if n_shown < n_features else "")
+
+
+def summarise(model: Any, top: int = TOP_FEATURES) -> Summary:
+    check_is_fitted(model)
+    facts = {"Task": _task(model), "Data": _data(model), "Device": _device(model), "Trees": _trees(model)}
+    facts |= {"Settings": _settings(model), "Out of bag": _out_of_bag(model)}
+    return Summary(type(model).__name__, facts, rank_features(model, top))
+
+
+def _task(model: Any) -> str:
+    classes, n_outputs = class_names(model), getattr(model, "n_outputs_", 1)
+    task = "classification" if classes else "regression"
+    if hasattr(model, "target_name_"):
+        task += f" of '{shortened(printable(model.target_name_), NAME_WIDTH)}'"
+    if n_outputs > 1:
+        counts = f", of {some_of([f'{len(own):,}' for own in classes], MOST_CLASSES)} classes" if classes else ""
+        return f"{task}, {n_outputs:,} outputs{counts}"
+    if not classes:
+        return task
+    labels = some_of([shortened(name, LABEL_WIDTH) for name in classes[0]], MOST_CLASSES)
+    return f"{task}, {counted(len(classes[0]), 'class', 'classes')}: {labels}"
+
+
+def _data(model: Any) -> str:
+    if hasattr(model, "forest_"):
+        kinds = [column_of(model.forest_, feature)[0] for feature in range(model.n_features_in_)]
+        rows = counted(model._history_["n_rows"], "row") + ("" if model._history_["kept"] is None else " with weight")
+    else:
+        kinds, rows = model.kinds_, f"rows of total weight {model.counts_[0].sum():,.10g}"
+    tally = (counted(n, kind, "categories" * (kind == "category")) for kind, n in Counter(kinds).most_common())
+    return f"{rows}, {counted(len(kinds), 'column')}: {', '.join(tally)}"
+
+
+def _device(model: Any) -> str:
+    if not hasattr(model, "device_"):
+        return "fitted on cpu"
+    return printable(f"fitted on {model.device_}, because {model.device_reason_}")
+
+
+def _trees(model: Any) -> str:
+    if hasattr(model, "forest_"):
+        forest = model.forest_
+        leaves = (np.diff(forest.trees.node_starts) + 1) // 2
+        depths = np.array([ancestry(forest, tree)[1].max() for tree in range(forest.n_trees)])
+    else:
+        leaves = np.array([np.count_nonzero(model.nodes_["n_children"] == 0)])
+        depths = model.nodes_["depth"].max(keepdims=True)
+    return f"{len(leaves):,}, with {_span(leaves)} {'leaf' if leaves.max() == 1 else 'leaves'} and depth {_span(depths)}"
+
+
+def _span(counts: Array) -> str:
+    return " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
+
+
+def _settings(model: Any) -> str:
+    """Those that differ from the defaults."""
+    defaults = type(model)().get_params()
+    given = {name: " ".join(repr(value).split()) for name, value in model.get_params().items()}
+    changed = [name for name in given if given[name] != repr(defaults[name]) and name not in ("device", "n_jobs")]
+    return ", ".join(f"{name}={shortened(printable(given[name]), NAME_WIDTH)}" for name in changed) or "the defaults"
+
+
+def _out_of_bag(model: Any) -> str:
+    if not has_bags(model):
+        return "no score, since no row was left out of a tree"
+    if not hasattr(model, "oob_score_"):
+        return "not scored. Fit with oob_score=True"
+    metric = "accuracy" if hasattr(model, "classes_") else "R2"
+    if callable(model.oob_score):
+        metric = printable(getattr(model.oob_score, "__name__", "score"))
+    return f"{metric} {model.oob_score_:.4f}"
+
+
+def has_bags(model: Any) -> bool:
+    """As it was fitted, whatever `bootstrap` has been set to since."""
+    return hasattr(model, "_history_") and model._history_["n_draws"] > 0
