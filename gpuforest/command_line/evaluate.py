@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn import metrics
 from sklearn.base import is_classifier
 
+from ..presentation.scores import write_scores
 from .cells import tidy
 from .features import feature_names, like, read_features
 from .labels import describe_rows, labelled_rows, read_amounts, read_classes
@@ -18,18 +18,24 @@ from .writing import show
 
 
 def run(options: Namespace) -> None:
-    model, table = open_model(options), read_file(options)
+    model = open_model(options)
+    target, labels, X, actual = read_labelled(model, options)
+    scores = write_scores(actual, model.predict_proba(X) if is_classifier(model) else model.predict(X))
+    show("Data", describe_rows(labels))
+    show("Target", target)
+    for name, score in scores.items():
+        show(name, score)
+
+
+def read_labelled(model: Any, options: Namespace) -> tuple[str, pa.Array, pa.Table, np.ndarray]:
+    """The target's name and column. Then, of the rows that have a label, the features and the amounts or places."""
+    table = read_file(options)
     target = _find_target(table, model, options)
     labels = tidy(table[target], options, model.classes_.tolist() if is_classifier(model) else ())
     X = read_features(table, model, options).filter(labelled_rows(target, labels))
     if is_classifier(model):
-        scores = _class_scores(_class_places(target, labels, model.classes_.tolist(), options), model.predict_proba(X))
-    else:
-        scores = _regression_scores(read_amounts(target, labels, options), model.predict(X))
-    show("Data", describe_rows(labels))
-    show("Target", target)
-    for name, score in scores.items():
-        show(name, f"{score:.4f}" if name not in ("RMSE", "MAE") else f"{score:.5g}")
+        return target, labels, X, _class_places(target, labels, model.classes_.tolist(), options)
+    return target, labels, X, read_amounts(target, labels, options)
 
 
 def _find_target(table: pa.Table, model: Any, options: Namespace) -> str:
@@ -56,20 +62,3 @@ def _class_places(name: str, labels: pa.Array, classes: list[Any], options: Name
             raise ValueError(f"{news}, and none of its own: {listed(classes)}. Check --target.")
         warnings.warn(f"{news}, in {(places < 0).sum():,} of {len(places):,} rows. They count as wrong.", stacklevel=1)
     return places
-
-
-def _class_scores(places: np.ndarray, shares: np.ndarray) -> dict[str, float]:
-    scores = {"Accuracy": float((shares.argmax(axis=1) == places).mean())}
-    if places.min() >= 0 and shares.shape[1] > 1:
-        scores["Log loss"] = metrics.log_loss(places, shares, labels=np.arange(shares.shape[1]))
-        if shares.shape[1] == 2 and places.min() < places.max():
-            scores["AUC"] = metrics.roc_auc_score(places, shares[:, 1])
-    return scores
-
-
-def _regression_scores(actual: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    return {
-        "R2": metrics.r2_score(actual, predicted),
-        "RMSE": metrics.root_mean_squared_error(actual, predicted),
-        "MAE": metrics.mean_absolute_error(actual, predicted),
-    }

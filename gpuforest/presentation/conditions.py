@@ -25,9 +25,9 @@ class Condition(NamedTuple):
         return self._join(self.name, self.relation, list(map(printable, self.values[:most_levels])))
 
     def in_brief(self, width: int) -> str:
-        """With a name of at most `width` characters, and about as many for the values."""
+        """With a name of at most `width` characters, and half as many again for the values."""
         values = [shortened(printable(value), width) for value in self.values[:width]]
-        n_fitting = np.cumsum([len(value) + 2 for value in values]).searchsorted(width, "right")
+        n_fitting = np.cumsum([len(value) + 2 for value in values]).searchsorted(1.5 * width, "right")
         relation = _SYMBOLS.get(self.relation, self.relation)
         return self._join(shortened(self.name, width), relation, values[: max(n_fitting, 1)])
 

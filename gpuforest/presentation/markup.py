@@ -21,10 +21,13 @@ def facts_table(facts: dict[str, str]) -> str:
 
 def bars_table(ranking: Ranking) -> str:
     values = write_importances(ranking)
+    if ranking.standard_errors is not None:
+        errors = write_importances(ranking, ranking.standard_errors)
+        values = [value if error == "nan" else f"{value} ± {error}" for value, error in zip(values, errors, strict=True)]
     number = f"{_CELL};text-align:right;font-variant-numeric:tabular-nums;width:{max(map(len, values)) + 2}ch"
     return _table(
         [
-            f'<th scope="row" style="{_CELL};width:42%;font-weight:400">{escape(name)}</th>'
+            f'<th scope="row" style="{_CELL};width:38%;font-weight:400">{escape(name)}</th>'
             f'<td style="{number}">{value}</td>'
             f'<td style="{_CELL}"><div style="{_BAR};width:{length:.1%}"></div></td>'
             for name, value, length in zip(ranking.names, values, bar_lengths(ranking), strict=True)

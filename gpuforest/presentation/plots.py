@@ -42,12 +42,12 @@ def draw_curve(curve: Any, ax: Axes | None) -> Axes:
     ax.axhline(last, color=FAINT_INK, linewidth=0.8, linestyle="--")
     ax.plot(curve.n_trees, curve.errors, color=COLOURS[0], marker="o", markersize=4, markevery=[-1])
     notes = [f"{number(last)} with {counted(n_trees, 'tree')}"]
-    if np.isfinite([curve.strength or np.nan, curve.correlation or np.nan]).all():
+    if np.isfinite([curve.strength, curve.correlation]).all():
         notes.append(f"strength {curve.strength:.2f}, correlation {curve.correlation:.2f}")
     ax.text(0.98, 0.96, "\n".join(notes), transform=ax.transAxes, ha="right", va="top", size=9, linespacing=1.5)
     style(ax, "y")
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="Trees", ylabel=f"Out-of-bag {curve.metric}", xlim=(0, None))
+    ax.set(xlabel="Trees, scored out of bag", ylabel=curve.metric.capitalize(), xlim=(0, None))
     return ax
 
 

@@ -39,13 +39,13 @@ def rank_features(model: Any, top: int, X: Any = None, y: Any = None) -> Ranking
     return Ranking(measure, order, names, importances[order], None if errors is None else errors[order], len(importances))
 
 
-def write_importances(ranking: Ranking) -> list[str]:
-    """All with as many decimals as give the greatest three digits."""
-    greatest = float(np.abs(ranking.importances).max())
+def write_importances(ranking: Ranking, values: Array | None = None) -> list[str]:
+    """Or other values of their scale, all with as many decimals as give the greatest importance three digits."""
+    values, greatest = ranking.importances if values is None else values, float(np.abs(ranking.importances).max())
     if greatest and not 1e-4 <= greatest < 1e7:
-        return [f"{value:.2e}" for value in ranking.importances]
+        return [f"{value:.2e}" for value in values]
     decimals = max(2 - int(np.floor(np.log10(greatest or 1))), 0)
-    return [f"{value:z,.{decimals}f}" for value in ranking.importances]
+    return [f"{value:z,.{decimals}f}" for value in values]
 
 
 def bar_lengths(ranking: Ranking) -> Array:

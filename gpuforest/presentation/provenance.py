@@ -1,0 +1,129 @@
+"""What can be known of whether a model was trained on some rows, and so what their scores may be called.
+
+A model keeps a checksum of its training rows, and no copy. So it recognises all of them in their order, and can then
+score them out of bag. Of other rows it can show signs that it has seen them, but it can never show that it has not.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuforest_kernels.layout import Array, Sampling
+
+from ..devices import cpu_backend
+from ..inspection.bags import training_table, training_targets
+from ..tables import EVERY, Table
+from ..voting import average_votes, class_shares, find_leaves, out_of_bag_votes, weigh_out_of_bag
+from .summary import has_bags
+
+CHECKED_TREES = 16
+# An error must lie this many standard errors, and this part, below the out-of-bag error to count as a sign.
+STANDARD_ERRORS, LEAST_DROP = 3.0, 0.05
+
+
+class Standing(NamedTuple):
+    label: str
+    reason: str
+    trust: str  # "known", "assumed" or "doubted"
+
+
+class Scored(NamedTuple):
+    """The rows that may be scored, which may be none."""
+
+    standing: Standing
+    actual: Array  # amounts, or places among the classes with -1 for any other label
+    predicted: Array  # amounts, or rows x classes of shares
+
+
+OUT_OF_BAG = Standing(
+    "Out of bag", "These are the training rows. Each is predicted only by the trees that never drew it.", "known"
+)
+_VOUCHED = Standing(
+    "Held out, as stated",
+    "The command was given --held-out. The model keeps no copy of its rows, so it cannot confirm that.",
+    "assumed",
+)
+_UNPROVEN = Standing(
+    "Held out only if these rows are new",
+    "This is not the training table as it was given, but the model keeps no copy of its rows and cannot rule out that "
+    "some are here. Any that are make the scores too good. If you know that none is, pass --held-out.",
+    "assumed",
+)
+_MEND = (
+    "Scores on training rows are too good, so none are shown. Give new rows{}. "
+    "If you know that these rows are new, pass --held-out."
+)
+
+
+def score_honestly(model: Any, table: Table, actual: Array, is_vouched: bool) -> Scored:
+    """For a model with one output. `is_vouched` is the user's word that the rows are held out."""
+    if (scored := _out_of_bag(model, table, actual)) is not None:
+        return scored
+    predicted = _present(model, average_votes(model.forest_, table, cpu_backend(model.n_jobs)))
+    signs = " ".join(filter(None, [_fills_every_leaf(model, table), _beats_out_of_bag(model, actual, predicted)]))
+    if not signs:
+        return Scored(_VOUCHED if is_vouched else _UNPROVEN, actual, predicted)
+    if is_vouched:
+        reason = f"The command was given --held-out, but these may be training scores. {signs}"
+        return Scored(Standing("In doubt: may include training rows", reason, "doubted"), actual, predicted)
+    mend = _MEND.format(", or the training table unchanged and in its order for scores out of bag" * has_bags(model))
+    return Scored(Standing("Not scored: may include training rows", f"{signs} {mend}", "doubted"), actual[:0], predicted[:0])
+
+
+def labels_of(model: Any, actual: Array) -> Array:
+    """As `fit` takes them."""
+    return model.classes_[actual] if model.forest_.classes else actual
+
+
+def _present(model: Any, votes: Array) -> Array:
+    forest = model.forest_
+    return class_shares(votes, forest, [model.classes_], cpu_backend(1))[0] if forest.classes else votes[:, 0]
+
+
+def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
+    """None unless these are the training rows, and some tree left some out."""
+    forest, history, cpu = model.forest_, model._history_, cpu_backend(model.n_jobs)
+    if forest.classes and actual.min() < 0:
+        return None
+    try:
+        own, codes = training_table(model, table, cpu), training_targets(model, labels_of(model, actual), len(actual))
+    except ValueError:
+        return None
+    sampling = Sampling(history["n_draws"], np.array(history["odds"]), np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
+    if forest.tree_weights is None or (forest.tree_weights == 1).all():
+        votes = out_of_bag_votes(forest, own, sampling, history["seeds"], cpu)
+    else:
+        votes = weigh_out_of_bag(forest, own, codes[:, 0], sampling, history["seeds"], cpu)[1]
+    has_votes, actual = ~np.isnan(votes[:, 0]), actual[EVERY if history["kept"] is None else history["kept"]]
+    return Scored(OUT_OF_BAG, actual[has_votes], _present(model, votes[has_votes])) if has_votes.any() else None
+
+
+def _fills_every_leaf(model: Any, table: Table) -> str:
+    """Any table that holds all the training rows, in whatever order, sends each leaf as many rows as it was grown on."""
+    forest, n_rows, cpu = model.forest_, model._history_["n_rows"], cpu_backend(model.n_jobs)
+    if table.shape[0] < n_rows:
+        return ""
+    leaves = find_leaves(forest.on(cpu), range(min(forest.n_trees, CHECKED_TREES)), table, cpu)
+    for tree, own in enumerate(leaves.T):
+        grown_on = -forest.tree_nodes(tree)["child"]
+        if (np.bincount(own, minlength=len(grown_on)) < grown_on).any():
+            return ""
+    size = "as many rows as" if table.shape[0] == n_rows else "more rows than"
+    return f"The table has {size} the training table, and they fill every leaf that was checked as its rows would."
+
+
+def _beats_out_of_bag(model: Any, actual: Array, predicted: Array) -> str:
+    """Whether the error is too far below the out-of-bag error for chance. Easier rows would do that too."""
+    if not hasattr(model, "oob_score_") or callable(model.oob_score):
+        return ""
+    # A third of the trees vote out of bag, which overstates the error of a small forest.
+    expected = (1 - model.oob_score_) * max(1 - LEAST_DROP - 2 / model.forest_.n_trees, 0)
+    if model.forest_.classes:
+        drop, spread = expected - (predicted.argmax(axis=1) != actual).mean(), (expected * (1 - expected)) ** 0.5
+    else:
+        allowed = expected * (actual - actual.mean()) ** 2
+        drops = allowed - (actual - predicted) ** 2
+        drop, spread = drops.mean(), max(drops.std(), allowed.std())
+    standard_error = spread * (1 / len(actual) + 1 / model._history_["n_rows"]) ** 0.5
+    is_sign = drop > STANDARD_ERRORS * standard_error
+    return "The model does better on these rows than out of bag, by more than chance explains." * bool(is_sign)
