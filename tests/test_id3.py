@@ -62,15 +62,17 @@ def test_the_weather_table():
     below = {level: model.node(child).column for level, child in root.children.items()}
     assert below == {"Overcast": None, "Rain": "Wind", "Sunny": "Humidity"}
     assert pickle.loads(pickle.dumps(model)).to_text().splitlines() == [
-        "Outlook? gain 0.247 bits (No: 5, Yes: 9)",
-        "|   Outlook = Overcast -> Yes (Yes: 4)",
-        "|   Outlook = Rain -> Wind? gain 0.971 bits (No: 2, Yes: 3)",
-        "|   |   Wind = Strong -> No (No: 2)",
-        "|   |   Wind = Weak -> Yes (Yes: 3)",
-        "|   Outlook = Sunny -> Humidity? gain 0.971 bits (No: 3, Yes: 2)",
-        "|   |   Humidity = High -> No (No: 3)",
-        "|   |   Humidity = Normal -> Yes (Yes: 2)",
+        "all rows -> Yes (Yes: 9, No: 5), entropy 0.94, gain 0.247",
+        "|   Outlook = Overcast -> Yes (Yes: 4), entropy 0",
+        "|   Outlook = Rain -> Yes (Yes: 3, No: 2), entropy 0.971, gain 0.971",
+        "|   |   Wind = Strong -> No (No: 2), entropy 0",
+        "|   |   Wind = Weak -> Yes (Yes: 3), entropy 0",
+        "|   Outlook = Sunny -> No (No: 3, Yes: 2), entropy 0.971, gain 0.971",
+        "|   |   Humidity = High -> No (No: 3), entropy 0",
+        "|   |   Humidity = Normal -> Yes (Yes: 2), entropy 0",
     ]
+    removed = np.array([14 * 0.24675, 0, 5 * 0.97095, 5 * 0.97095])
+    assert model.feature_importances_ == pytest.approx(removed / (14 * 0.94029), abs=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [str, bytes, np.dtypes.StringDType()])
@@ -83,7 +85,7 @@ def test_arrays_of_strings(dtype):
 def test_two_levels_on_iris():
     X, y = load_iris(return_X_y=True)
     model = ID3Classifier(max_depth=2).fit(X, y)
-    assert model.to_text().splitlines()[1] == "|   x[2] <= 2.45 -> 0 (0: 50)"
+    assert model.to_text().splitlines()[1] == "|   x[2] <= 2.45 -> 0 (0: 50), entropy 0"
     assert model.score(X, y) == 0.96
 
 

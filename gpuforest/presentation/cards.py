@@ -3,21 +3,20 @@
 from typing import NamedTuple
 
 from .outline import Node, Outline
-from .tree_text import class_counts, heaviest, measures, predictions
-from .wording import shortened, some_of
+from .tree_text import class_counts, measures, predictions
+from .wording import LABEL_WIDTH, NAME_WIDTH, shortened, some_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and one more.
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b61a8", "#c9b800"
 MOST_BRANCHES = 8  # of an ID3 split
 MOST_LISTED = 3  # classes or outputs
-NAME_WIDTH, LABEL_WIDTH = 32, 18  # characters
 
 
 class Card(NamedTuple):
     condition: str
     prediction: str
     details: list[str]
-    bar: list[tuple[str, float]]  # colours and their parts of the width: the first output's classes, or its mean
+    bar: list[tuple[str, float]]  # colours and their parts of the width: the first output's classes or mean
 
 
 def write_cards(outline: Outline) -> dict[Node, Card]:
@@ -26,17 +25,18 @@ def write_cards(outline: Outline) -> dict[Node, Card]:
     least, spread = min(amounts), max(amounts) - min(amounts)
 
     def write_card(node: Node) -> Card:
-        outputs, details = predictions(node, outline), [" · ".join(measures(node, outline))]
+        outputs, counts = predictions(node, outline), node.values[0]
+        details = [" · ".join(phrase.replace(" ", "\N{NO-BREAK SPACE}") for phrase in measures(node, outline))]
         if not classes:
             bar = [(COLOURS[0], (node.predictions[0] - least) / spread if spread else 1.0)]
+        elif len(classes[0]) <= len(COLOURS):
+            bar = list(zip(COLOURS, counts / node.weight, strict=False))
         else:
-            counts = node.values[0]
-            shown = sorted(heaviest(counts, len(COLOURS)))
-            bar = [(COLOURS[place % len(COLOURS)], counts[place] / node.weight) for place in shown]
-            if len(outputs) == 1:
-                outputs[0] += f" ({counts[int(node.predictions[0])] / node.weight:.0%})"
-                details.insert(0, class_counts(counts, classes[0], MOST_LISTED))
-        return Card(node.condition.in_brief(NAME_WIDTH), some_of(outputs, MOST_LISTED), details, bar)
+            bar = [(COLOURS[0], counts.max() / node.weight)]
+        if len(classes) == 1:
+            outputs[0] += f" ({counts[int(node.predictions[0])] / node.weight:.0%})"
+            details.insert(0, class_counts(counts, classes[0], MOST_LISTED))
+        return Card(node.condition.in_brief(NAME_WIDTH), some_of(outputs, MOST_LISTED, None, "; "), details, bar)
 
     return {node: write_card(node) for node in outline.nodes}
 

@@ -43,7 +43,13 @@ class Labelled(NamedTuple):
 def write_page(model: Any, title: str, data: Labelled | None) -> tuple[str, Scored | None]:
     """The page, and what it scored. `data` needs a forest or a tree with one output."""
     summary, outline = summarise(model, TOP_FEATURES), outline_tree(model, 0, PICTURE_DEPTH, MOST_BRANCHES)
-    parts: dict[str, Any] = {"title": title, "version": __version__, "summary": summary, "data": data, "rankings": [summary.ranking]}
+    parts: dict[str, Any] = {
+        "title": title,
+        "version": __version__,
+        "summary": summary,
+        "data": data,
+        "rankings": [summary.ranking],
+    }
     parts |= {"outline": outline, "cards": write_cards(outline), "legend": legend(outline)}
     parts["is_forest"] = hasattr(model, "n_estimators")
     scored = None
@@ -71,7 +77,11 @@ def _template() -> jinja2.Template:
 def _score_parts(model: Any, scored: Scored) -> dict[str, Any]:
     if not len(scored.actual):
         return {}
-    actual, predicted, parts = scored.actual, scored.predicted, {"scores": write_scores(scored.actual, scored.predicted)}
+    actual, predicted, parts = (
+        scored.actual,
+        scored.predicted,
+        {"scores": write_scores(scored.actual, scored.predicted)},
+    )
     if classes := class_names(model):
         return parts | {"confusion": count_confusions(actual, predicted.argmax(axis=1), classes[0])}
     drawings = plots.draw_residuals, plots.draw_residual_counts
@@ -90,7 +100,9 @@ def _dependence_parts(model: Any, dependences: list[Dependence]) -> dict[str, An
     means = np.concatenate([dependence.means[:, shown] for dependence in dependences])
     margin = 0.07 * (np.ptp(means) or abs(means.max()) or 1)
     limits = means.min() - margin, means.max() + margin
-    panels = [(own.name, _image(partial(plots.draw_dependence, own, colours, limits), PANEL_INCHES)) for own in dependences]
+    panels = [
+        (own.name, _image(partial(plots.draw_dependence, own, colours, limits), PANEL_INCHES)) for own in dependences
+    ]
     key = [(colour, names[place]) for place, colour in colours.items() if model.forest_.classes]
     return {"panels": panels, "panel_legend": key, "n_classes": len(names), "sampled_rows": SAMPLED_ROWS}
 

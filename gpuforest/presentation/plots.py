@@ -7,14 +7,15 @@ import numpy as np
 from gpuforest_kernels.layout import Array
 
 from .canvas import FAINT_INK, INK, Axes, keep_literal, new_axes, style
-from .cards import COLOURS, LABEL_WIDTH, NAME_WIDTH
+from .cards import COLOURS
 from .conditions import write_value
 from .dependence import Dependence
 from .ranking import Ranking, write_importances
-from .wording import counted, number, shortened
+from .wording import LABEL_WIDTH, NAME_WIDTH, counted, number, shortened
 
 MOST_POINTS = 2000  # in a scatter plot. More would hide one another
 BAR_INCHES = 0.26
+WEEK = 7 * 24 * 3600
 
 
 def draw_importances(ranking: Ranking, ax: Axes | None) -> Axes:
@@ -78,8 +79,7 @@ def draw_dependence(dependence: Dependence, colours: dict[int, str], limits: tup
         ax.set_ylim(limits)
         ax.locator_params(nbins=4)
         if dependence.kind != "number":
-            ends = dependence.grid[[0, -1]].round()
-            ax.set_xticks(ends, [write_value(end, dependence.kind, 0).replace(" ", "\n") for end in ends])
+            _mark_times(dependence.grid[0], dependence.grid[-1], dependence.kind, ax)
         return
     places = np.arange(len(dependence.grid))
     for column, colour in colours.items():
@@ -89,3 +89,9 @@ def draw_dependence(dependence: Dependence, colours: dict[int, str], limits: tup
     keep_literal(ax.get_yticklabels())
     ax.set(xlim=limits, ylim=(len(places) - 0.5, -0.5))
     ax.locator_params(axis="x", nbins=3)
+
+
+def _mark_times(first: float, last: float, kind: str, ax: Axes) -> None:
+    ticks = np.unique(np.linspace(first, last, 3).round())
+    kind = "date" if kind == "datetime" and last - first > WEEK else kind
+    ax.set_xticks(ticks, [write_value(tick, kind, 0).replace(" ", "\n", kind == "datetime") for tick in ticks])

@@ -67,7 +67,9 @@ def score_honestly(model: Any, table: Table, actual: Array, is_vouched: bool) ->
         reason = f"The command was given --held-out, but these may be training scores. {signs}"
         return Scored(Standing("In doubt: may include training rows", reason, "doubted"), actual, predicted)
     mend = _MEND.format(", or the training table unchanged and in its order for scores out of bag" * has_bags(model))
-    return Scored(Standing("Not scored: may include training rows", f"{signs} {mend}", "doubted"), actual[:0], predicted[:0])
+    return Scored(
+        Standing("Not scored: may include training rows", f"{signs} {mend}", "doubted"), actual[:0], predicted[:0]
+    )
 
 
 def labels_of(model: Any, actual: Array) -> Array:
@@ -99,7 +101,7 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
 
 
 def _fills_every_leaf(model: Any, table: Table) -> str:
-    """Any table that holds all the training rows, in whatever order, sends each leaf as many rows as it was grown on."""
+    """A table that holds all the training rows, in any order, sends each leaf as many rows as it was grown on."""
     forest, n_rows, cpu = model.forest_, model._history_["n_rows"], cpu_backend(model.n_jobs)
     if table.shape[0] < n_rows:
         return ""

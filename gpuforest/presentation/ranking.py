@@ -36,7 +36,9 @@ def rank_features(model: Any, top: int, X: Any = None, y: Any = None) -> Ranking
         importances, errors = result.importances_mean, result.standard_errors
     order = np.argsort(-importances, kind="stable")[:top]
     names = [feature_name(model, index) for index in order]
-    return Ranking(measure, order, names, importances[order], None if errors is None else errors[order], len(importances))
+    return Ranking(
+        measure, order, names, importances[order], None if errors is None else errors[order], len(importances)
+    )
 
 
 def write_importances(ranking: Ranking, values: Array | None = None) -> list[str]:

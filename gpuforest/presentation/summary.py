@@ -1,5 +1,6 @@
 """`describe()`: a model on one screen."""
 
+import inspect
 from collections import Counter
 from dataclasses import dataclass
 from html import escape
@@ -14,10 +15,11 @@ from ..statistics import ancestry
 from .conditions import column_of
 from .markup import bars_table, facts_table
 from .ranking import Ranking, bar_lengths, rank_features, write_importances
-from .wording import class_names, counted, headed, printable, shortened, some_of
+from .wording import LABEL_WIDTH, NAME_WIDTH, class_names, counted, headed, printable, shortened, some_of
 
 TOP_FEATURES, MOST_CLASSES = 10, 6
-LABEL_WIDTH, NAME_WIDTH, BAR_WIDTH = 24, 40, 20  # characters
+BAR_WIDTH = 20  # characters
+_TOLD_ELSEWHERE = "categorical_features", "device", "oob_score"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,7 +35,9 @@ class Summary:
         lines.append(headed("Importance", self._caption()))
         ranking = self.ranking
         for name, value, length in zip(ranking.names, write_importances(ranking), bar_lengths(ranking), strict=True):
-            lines.append(headed("", f"{value} {'#' * round(length * BAR_WIDTH):{BAR_WIDTH}} {shortened(name, NAME_WIDTH)}"))
+            lines.append(
+                headed("", f"{value} {'#' * round(length * BAR_WIDTH):{BAR_WIDTH}} {shortened(name, NAME_WIDTH)}")
+            )
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -90,7 +94,9 @@ def _trees(model: Any) -> str:
     else:
         leaves = np.array([np.count_nonzero(model.nodes_["n_children"] == 0)])
         depths = model.nodes_["depth"].max(keepdims=True)
-    return f"{len(leaves):,}, with {_span(leaves)} {'leaf' if leaves.max() == 1 else 'leaves'} and depth {_span(depths)}"
+    return (
+        f"{len(leaves):,}, with {_span(leaves)} {'leaf' if leaves.max() == 1 else 'leaves'} and depth {_span(depths)}"
+    )
 
 
 def _span(counts: Array) -> str:
@@ -99,10 +105,12 @@ def _span(counts: Array) -> str:
 
 def _settings(model: Any) -> str:
     """Those that differ from the defaults."""
-    defaults = type(model)().get_params()
-    given = {name: " ".join(repr(value).split()) for name, value in model.get_params().items()}
-    changed = [name for name in given if given[name] != repr(defaults[name]) and name not in ("device", "n_jobs")]
-    return ", ".join(f"{name}={shortened(printable(given[name]), NAME_WIDTH)}" for name in changed) or "the defaults"
+    changed = []
+    for name, parameter in inspect.signature(type(model)).parameters.items():
+        value = " ".join(repr(getattr(model, name, parameter.default)).split())
+        if value != repr(parameter.default) and name not in _TOLD_ELSEWHERE:
+            changed.append(f"{name}={shortened(printable(value), NAME_WIDTH)}")
+    return ", ".join(changed) or "the defaults"
 
 
 def _out_of_bag(model: Any) -> str:

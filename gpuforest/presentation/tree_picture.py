@@ -5,8 +5,9 @@ import unicodedata
 from typing import Any, NamedTuple
 
 from .canvas import FAINT_INK, GRID, INK, LINES, Axes, Text, keep_literal, new_axes
-from .cards import NAME_WIDTH, Card, legend, write_cards
+from .cards import Card, legend, write_cards
 from .outline import Node, Outline
+from .wording import NAME_WIDTH
 
 # isort: split
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Rectangle

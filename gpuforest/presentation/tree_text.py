@@ -9,7 +9,7 @@ from gpuforest_kernels.layout import SET_LEVELS, Array
 from .outline import Node, Outline
 from .wording import counted, number, some_of
 
-MOST_CLASSES = 8  # on a line
+MOST_CLASSES, MOST_LEVELS = 8, SET_LEVELS  # on a line
 
 
 def write_tree(outline: Outline) -> str:
@@ -20,7 +20,7 @@ def _write_node(node: Node, outline: Outline) -> str:
     outputs = predictions(node, outline)
     for output, names in enumerate(outline.classes):
         outputs[output] += f" ({class_counts(node.values[output], names, MOST_CLASSES)})"
-    line = f"{'|   ' * node.depth}{node.condition.in_full(SET_LEVELS)} -> {'; '.join(outputs)}"
+    line = f"{'|   ' * node.depth}{node.condition.in_full(MOST_LEVELS)} -> {'; '.join(outputs)}"
     return f"{line}, {', '.join(measures(node, outline))}" + " ..." * (node.is_split and not node.children)
 
 
@@ -31,13 +31,10 @@ def predictions(node: Node, outline: Outline) -> list[str]:
     return [number(amount, 5) for amount in node.predictions]
 
 
-def heaviest(counts: Array, most: int) -> Array:
-    """The places of the classes that a node has, heaviest first."""
-    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
-
-
 def class_counts(counts: Array, names: list[str], most: int) -> str:
-    shown = [f"{names[place]}: {number(counts[place]).replace(',', '')}" for place in heaviest(counts, most)]
+    """Of the classes that a node has, heaviest first."""
+    places = np.argsort(-counts, kind="stable")[:most]
+    shown = [f"{names[place]}: {number(counts[place]).replace(',', '')}" for place in places if counts[place]]
     return some_of(shown, most, np.count_nonzero(counts))
 
 
