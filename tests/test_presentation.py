@@ -24,7 +24,7 @@ import gpuforest
 from gpuforest import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, RandomForestRegressor
 from gpuforest.presentation.outline import outline_tree
 
-from . import fitted_models
+from . import fitted_models, test_docs
 from .fitted_models import CASES, fitted
 
 matplotlib.use("agg")
@@ -120,7 +120,7 @@ def test_following_the_text_of_a_classifier_gives_its_class_counts(model):
     for outcome, rows in follow(model.fit(X, y).to_text(), X):
         counts = pd.Series(y[rows]).value_counts()
         assert {label: int(n) for label, n in re.findall(r"(\w): (\d+)", outcome)} == counts.to_dict()
-        assert counts[outcome[0]] == counts.max()
+        assert outcome[0] == counts.sort_index().idxmax()
         entropy = -(counts / rows.sum() * np.log2(counts / rows.sum())).sum()
         assert float(re.search(r"entropy ([^,]+)", outcome)[1]) == pytest.approx(entropy, rel=6e-3)
 
@@ -253,9 +253,11 @@ def test_awkward_names_stay_text(model):
     assert set(SHOWN) <= set(drawn_texts(model.plot_tree(max_depth=1)))
 
 
-def test_in_a_picture_all_text_is_inside_boxes_that_are_apart_and_inside_the_figure():
+@pytest.mark.parametrize("dpi", [72, 130])
+def test_in_a_picture_all_text_is_inside_boxes_that_are_apart_and_inside_the_figure(dpi):
     X, y = mixed_table()
     ax = DecisionTreeClassifier(random_state=0).fit(X.add_prefix("W" * 80), y.round().astype(int)).plot_tree()
+    ax.figure.set_dpi(dpi)
     ax.figure.draw_without_rendering()
     boxes = [patch.get_window_extent() for patch in ax.patches if isinstance(patch, FancyBboxPatch)]
     others = [*boxes, ax.get_legend().get_window_extent()]
@@ -331,3 +333,7 @@ sys.exit(main(["report", sys.argv[1], "--output", sys.argv[1] + ".html"]))
     result = subprocess.run([sys.executable, "-c", program, tmp_path / "model"], capture_output=True, text=True)
     assert result.stdout.count("pip install '.[plots]'") == 2, result.stderr
     assert result.stderr == "gpuforest: A report needs jinja2. In a checkout, run: pip install '.[cli,plots]'\n"
+
+
+def test_the_examples_in_the_manual():
+    test_docs.test_examples("pictures.md")

@@ -99,12 +99,13 @@ def test_a_reordered_training_file_gets_no_scores():
     ("rows", "parameters"),
     [
         (np.arange(1000)[::-1], {"max_depth": 2}),
-        (np.arange(1000), {"bootstrap": False}),
+        (np.arange(1000), {"bootstrap": False, "max_depth": 3}),
         (np.arange(3000), {}),
-        (np.arange(200), {"oob_score": True}),
-        (np.arange(700, 1400), {"oob_score": True}),
+        (np.arange(100), {"bootstrap": False}),
+        (np.arange(500), {"oob_score": True}),
+        (np.arange(400, 1300), {"oob_score": True}),
     ],
-    ids=["reordered", "no bootstrap", "all and more", "a part", "an overlap"],
+    ids=["reordered", "no bootstrap", "all and more", "a part, learned by heart", "a part", "an overlap"],
 )
 def test_signs_of_training_rows_withhold_the_scores_or_put_them_in_doubt(task, rows, parameters):
     model, y = fit(task, **parameters)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import Literal
 
 try:
     from matplotlib import font_manager
@@ -21,13 +22,12 @@ def new_axes(width: float, height: float, layout: str = "constrained") -> Axes:
     return pyplot.subplots(figsize=(width, height), layout=layout, facecolor="white")[1]
 
 
-def style(ax: Axes, grid: str) -> None:
+def style(ax: Axes, grid: Literal["x", "y", "both"]) -> None:
     """`grid` is the axis along which values are read."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(LINES)
     ax.tick_params(color=LINES, labelsize=9)
-    for axis in {"x": [ax.xaxis], "y": [ax.yaxis], "both": [ax.xaxis, ax.yaxis]}[grid]:
-        axis.grid(color=GRID)
+    ax.grid(axis=grid, color=GRID)
     ax.set_axisbelow(True)
 
 

@@ -27,7 +27,7 @@ class Condition(NamedTuple):
     def in_brief(self, width: int) -> str:
         """With a name of at most `width` characters, and half as many again for the values."""
         values = [shortened(printable(value), width) for value in self.values[:width]]
-        n_fitting = np.cumsum([len(value) + 2 for value in values]).searchsorted(1.5 * width, "right")
+        n_fitting = int(np.cumsum([len(value) + 2 for value in values]).searchsorted(1.5 * width, "right"))
         relation = _SYMBOLS.get(self.relation, self.relation)
         return self._join(shortened(self.name, width), relation, values[: max(n_fitting, 1)])
 
@@ -65,7 +65,8 @@ def write_value(threshold: float, kind: str, digits: int) -> str:
     """Times are seconds, from 1970 if they have a date. A date is rounded down, which moves no date across."""
     if kind == "number":
         n_whole_digits = len(f"{abs(threshold):.0f}")
-        return f"{threshold:.{max(digits, n_whole_digits + 1 if n_whole_digits < 16 else 0)}g}"
+        digits = max(digits, n_whole_digits + 1) if n_whole_digits < 16 else digits
+        return str(float(f"{threshold:.{digits}g}")).removesuffix(".0")
     if kind == "duration":
         return "-" * (threshold < 0) + str(datetime.timedelta(seconds=abs(threshold)))
     seconds, microseconds = divmod(round(threshold * 1e6), 10**6)

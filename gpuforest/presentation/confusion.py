@@ -14,6 +14,7 @@ class Confusion(NamedTuple):
     predicted: list[str]  # the columns'
     counts: Array
     recalls: Array  # NaN for a class without rows
+    n_unmerged: int  # the first so many rows and columns are single classes
 
 
 def count_confusions(actual: Array, predicted: Array, names: list[str]) -> Confusion:
@@ -30,4 +31,4 @@ def count_confusions(actual: Array, predicted: Array, names: list[str]) -> Confu
     np.add.at(counts, (groups[actual], groups[predicted]), 1)
     totals = counts.sum(axis=1)
     recalls = np.bincount(groups[actual], actual == predicted, len(rows)) / np.where(totals, totals, np.nan)
-    return Confusion(rows, columns, counts, recalls)
+    return Confusion(rows, columns, counts, recalls, n_kept)

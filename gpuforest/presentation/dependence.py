@@ -25,15 +25,15 @@ class Dependence(NamedTuple):
 
 
 def measure_dependences(model: Any, table: Table, features: Array) -> list[Dependence]:
-    """Of a model with one output. A feature that the sample has no value of is left out."""
+    """Of a model with one output. A feature that the sample has no two values of is left out."""
     rows = np.sort(np.random.default_rng(0).permutation(table.shape[0])[:SAMPLED_ROWS])
     sample, dependences = np.array(table.only(rows).block(EVERY), np.float64, order="C"), []
     for feature in features:
         kind, levels = column_of(model.forest_, feature)
-        if np.isnan(sample[:, feature]).all():
-            continue
         names = [False, True] if kind == "boolean" else levels
         grid, labels = (_quantiles(sample[:, feature]), None) if names is None else _levels(sample[:, feature], names)
+        if len(grid) < 2:
+            continue
         means = np.array([_mean_prediction(model, sample, feature, value) for value in grid])
         dependences.append(Dependence(feature_name(model, feature), kind, grid, labels, means))
     return dependences
@@ -45,8 +45,8 @@ def _quantiles(values: Array) -> Array:
     if len(distinct := np.unique(values)) <= GRID_POINTS:
         return distinct
     quantiles = np.quantile(values, np.linspace(TAIL, 1 - TAIL, GRID_POINTS // 2), method="nearest")
-    ends = quantiles[[0, -1]] if quantiles[0] < quantiles[-1] else distinct[[0, -1]]
-    return np.union1d(quantiles, distinct[distinct.searchsorted(np.linspace(*ends, GRID_POINTS // 2))])
+    low, high = quantiles[[0, -1]] if quantiles[0] < quantiles[-1] else distinct[[0, -1]]
+    return np.union1d(quantiles, distinct[distinct.searchsorted(np.linspace(low, high, GRID_POINTS // 2))])
 
 
 def _levels(values: Array, names: Any) -> tuple[Array, list[str]]:

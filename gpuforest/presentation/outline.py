@@ -123,7 +123,7 @@ class _BinaryTree:
     def _by_output(self, channels: Array) -> list[Array]:
         if not self.forest.classes:
             return list(channels[:, None])
-        outputs = []
+        outputs, channels = [], channels.round(12)  # so that equal shares are equal, and the first of them wins
         for trained in self.forest.classes:
             outputs.append(np.bincount(trained, channels[: len(trained)]))
             channels = channels[len(trained) :]

@@ -45,7 +45,7 @@ def draw_curve(curve: Any, ax: Axes | None) -> Axes:
     notes = [f"{number(last)} with {counted(n_trees, 'tree')}"]
     if np.isfinite([curve.strength, curve.correlation]).all():
         notes.append(f"strength {curve.strength:.2f}, correlation {curve.correlation:.2f}")
-    ax.text(0.98, 0.96, "\n".join(notes), transform=ax.transAxes, ha="right", va="top", size=9, linespacing=1.5)
+    ax.set_title("; ".join(notes), loc="right", size=9, color=FAINT_INK)
     style(ax, "y")
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="Trees, scored out of bag", ylabel=curve.metric.capitalize(), xlim=(0, None))

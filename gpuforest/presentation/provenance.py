@@ -17,8 +17,11 @@ from ..voting import average_votes, class_shares, find_leaves, out_of_bag_votes,
 from .summary import has_bags
 
 CHECKED_TREES = 16
+LUCKY_ROWS = 30  # a good model may well get this many new rows right
 # An error must lie this many standard errors, and this part, below the out-of-bag error to count as a sign.
 STANDARD_ERRORS, LEAST_DROP = 3.0, 0.05
+# Only a third of the trees vote out of bag, which overstates the error by a part of up to this over their number.
+FEW_TREES = 4
 
 
 class Standing(NamedTuple):
@@ -60,7 +63,9 @@ def score_honestly(model: Any, table: Table, actual: Array, is_vouched: bool) ->
     if (scored := _out_of_bag(model, table, actual)) is not None:
         return scored
     predicted = _present(model, average_votes(model.forest_, table, cpu_backend(model.n_jobs)))
-    signs = " ".join(filter(None, [_fills_every_leaf(model, table), _beats_out_of_bag(model, actual, predicted)]))
+    has_reference = hasattr(model, "oob_score_") and not callable(model.oob_score)
+    too_good = _beats_out_of_bag(model, actual, predicted) if has_reference else _never_errs(actual, predicted)
+    signs = f"{_fills_every_leaf(model, table)} {too_good}".strip()
     if not signs:
         return Scored(_VOUCHED if is_vouched else _UNPROVEN, actual, predicted)
     if is_vouched:
@@ -116,10 +121,7 @@ def _fills_every_leaf(model: Any, table: Table) -> str:
 
 def _beats_out_of_bag(model: Any, actual: Array, predicted: Array) -> str:
     """Whether the error is too far below the out-of-bag error for chance. Easier rows would do that too."""
-    if not hasattr(model, "oob_score_") or callable(model.oob_score):
-        return ""
-    # A third of the trees vote out of bag, which overstates the error of a small forest.
-    expected = (1 - model.oob_score_) * max(1 - LEAST_DROP - 2 / model.forest_.n_trees, 0)
+    expected = (1 - model.oob_score_) * max(1 - LEAST_DROP - FEW_TREES / model.forest_.n_trees, 0)
     if model.forest_.classes:
         drop, spread = expected - (predicted.argmax(axis=1) != actual).mean(), (expected * (1 - expected)) ** 0.5
     else:
@@ -129,3 +131,9 @@ def _beats_out_of_bag(model: Any, actual: Array, predicted: Array) -> str:
     standard_error = spread * (1 / len(actual) + 1 / model._history_["n_rows"]) ** 0.5
     is_sign = drop > STANDARD_ERRORS * standard_error
     return "The model does better on these rows than out of bag, by more than chance explains." * bool(is_sign)
+
+
+def _never_errs(actual: Array, predicted: Array) -> str:
+    is_right = predicted.argmax(axis=1) == actual if predicted.ndim == 2 else np.isclose(predicted, actual, 1e-9, 0)
+    is_sign = len(actual) > LUCKY_ROWS and is_right.all()
+    return "The model is right on every row, as deep trees are on their training rows." * bool(is_sign)

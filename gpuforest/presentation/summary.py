@@ -41,8 +41,8 @@ class Summary:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        facts = facts_table(self.facts | {"Importance": self._caption()})
-        return f"<div><p><strong>{escape(self.title)}</strong></p>{facts}{bars_table(self.ranking)}</div>"
+        facts = f"<p><strong>{escape(self.title)}</strong></p>{facts_table(self.facts)}"
+        return f"<div>{facts}<p><strong>Importance</strong>: {self._caption()}</p>{bars_table(self.ranking)}</div>"
 
     def _caption(self) -> str:
         n_shown, n_features = len(self.ranking.names), self.ranking.n_features
@@ -117,7 +117,7 @@ def _out_of_bag(model: Any) -> str:
     if not has_bags(model):
         return "no score, since no row was left out of a tree"
     if not hasattr(model, "oob_score_"):
-        return "not scored. Fit with oob_score=True"
+        return "not scored in the fit, which needs oob_score=True"
     metric = "accuracy" if hasattr(model, "classes_") else "R2"
     if callable(model.oob_score):
         metric = printable(getattr(model.oob_score, "__name__", "score"))

@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .canvas import FAINT_INK, GRID, INK, LINES, Axes, Text, keep_literal, new_axes
 from .cards import Card, legend, write_cards
@@ -12,11 +12,12 @@ from .wording import NAME_WIDTH
 # isort: split
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Rectangle
 from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
 
 MOST_LEAVES = 128  # a picture of more is over 3 m high
 PADDING, LINE_HEIGHT, BAR_HEIGHT, ROW_GAP, COLUMN_GAP, MARGIN, LEGEND_LINE = 7, 12, 4, 8, 30, 14, 16
 LEAST_WIDTH, THICKEST_EDGE, STUB, INCH = 90, 9, 10, 72
-SLACK = 1.05  # text is a little wider at some resolutions than at the one it was measured at
+SLACK = 1.06  # letters are widened to whole pixels
 
 
 class Box(NamedTuple):
@@ -47,7 +48,7 @@ def draw_tree(outline: Outline) -> Axes:
 
 def _write(ax: Axes, card: Card) -> list[Text]:
     """The lines of a box, to be measured and then moved."""
-    lines = [(line, 9, INK, "bold") for line in textwrap.wrap(card.condition, NAME_WIDTH, break_on_hyphens=False)]
+    lines = [(line, 9.0, INK, "bold") for line in textwrap.wrap(card.condition, NAME_WIDTH, break_on_hyphens=False)]
     lines += [(card.prediction, 9, INK, "normal"), *((line, 7.5, FAINT_INK, "normal") for line in card.details)]
     texts = [ax.text(0, 0, _left_to_right(line), size=size, color=ink, weight=bold) for line, size, ink, bold in lines]
     keep_literal(texts)
@@ -60,20 +61,19 @@ def _left_to_right(line: str) -> str:
     return "\N{LEFT-TO-RIGHT MARK}" * has_such_name + line
 
 
-def _width(artist: Any) -> float:
-    return artist.get_window_extent().width * INCH / artist.figure.dpi
+def _width(line: Text) -> float:
+    return SLACK * text_to_path.get_text_width_height_descent(line.get_text(), line.get_fontproperties(), False)[0]
 
 
 def _lay_out(outline: Outline, texts: dict[Node, list[Text]]) -> dict[Node, Box]:
-    """Leaves are stacked, and a split stands midway between its outer children. All boxes are equally high."""
+    """Leaves are stacked, and a split stands midway between its outer children."""
     widths = [float(LEAST_WIDTH)] * (1 + max(node.depth for node in outline.nodes))
     for node, lines in texts.items():
-        widest = max(_width(line) for line in lines) * SLACK
-        widths[node.depth] = max(widths[node.depth], widest + 2 * PADDING)
+        widths[node.depth] = max(widths[node.depth], max(map(_width, lines)) + 2 * PADDING)
     heights = {node: len(lines) * LINE_HEIGHT + BAR_HEIGHT + 2 * PADDING for node, lines in texts.items()}
     step = max(heights.values()) + ROW_GAP
     leaves = (node for node in outline.nodes if not node.children)
-    middles = {node: place * step for place, node in enumerate(leaves)}
+    middles: dict[Node, float] = {node: place * step for place, node in enumerate(leaves)}
     for node in reversed(outline.nodes):
         if node.children:
             middles[node] = (middles[node.children[0]] + middles[node.children[-1]]) / 2
@@ -111,7 +111,7 @@ def _frame(ax: Axes, boxes: list[Box], classes: list[tuple[str, str]]) -> None:
         handles, names = [Patch(color=colour) for colour, _ in classes], [name for _, name in classes]
         key = ax.legend(handles, names, loc="upper left", frameon=False, fontsize=9, handlelength=1, borderaxespad=1)
         keep_literal(key.get_texts())
-        width = _width(key) + MARGIN
+        width = max(map(_width, key.get_texts())) + 4 * MARGIN
         below = min(box.middle - box.height / 2 for box in boxes if box.left < width)
         top, right = min(top, below - MARGIN - len(classes) * LEGEND_LINE), max(right, width)
     ax.set(xlim=(-MARGIN, right), ylim=(bottom, top), position=(0, 0, 1, 1))

@@ -35,7 +35,7 @@ def class_counts(counts: Array, names: list[str], most: int) -> str:
     """Of the classes that a node has, heaviest first."""
     places = np.argsort(-counts, kind="stable")[:most]
     shown = [f"{names[place]}: {number(counts[place]).replace(',', '')}" for place in places if counts[place]]
-    return some_of(shown, most, np.count_nonzero(counts))
+    return some_of(shown, most, int(np.count_nonzero(counts)))
 
 
 def measures(node: Node, outline: Outline) -> list[str]:

@@ -10,7 +10,7 @@ _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # Persian, Indic sc
 
 def printable(value: object) -> str:
     """As text, with an escape for each character that a terminal would act on, or that would reorder a line."""
-    text = str(value)
+    text = str(value) or '""'
     return text if text.isprintable() else "".join(map(_printable_letter, text))
 
 
