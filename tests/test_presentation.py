@@ -149,7 +149,9 @@ def test_the_nodes_are_those_that_scikit_learn_is_given(case):
         )
         assert node.impurity == pytest.approx(tree.impurity[number])
         values = tree.value[number]
-        assert_allclose(node.predictions, values.argmax(axis=1) if hasattr(forest, "classes_") else values[:, 0])
+        assert_allclose(
+            node.predictions, values.round(9).argmax(axis=1) if hasattr(forest, "classes_") else values[:, 0]
+        )
         for child, own in zip(node.children, (tree.children_left, tree.children_right), strict=False):
             compare(child, own[number])
 
