@@ -51,7 +51,8 @@ def index_of(forest: Forest, history: History, training: dict[str, Any], cpu: Ba
     if forest not in _indexes:
         groups, weights = zip(*cpu.map(index_tree, range(forest.n_trees)), strict=True)
         values, ranks = zip(*(np.unique(own, return_inverse=True) for own in training["targets"].T), strict=True)
-        _indexes[forest] = Index(join(forest, list(groups), np.concatenate(weights)), list(values), list(ranks))
+        members = join(forest, list(groups), np.concatenate(weights))
+        _indexes[forest] = Index(members, list(values), [own.astype(np.int32) for own in ranks])
     return _indexes[forest]
 
 
@@ -71,10 +72,16 @@ def quantiles_at(index: Index, leaves: Array, levels: Array, cpu: Backend, progr
 
     def search(own: Array, spans: Array, rows: slice) -> None:
         for output, (values, ranks) in enumerate(zip(index.values, index.ranks, strict=True)):
-            shift, found = len(values).bit_length() // 2, np.full((len(own), len(levels)), -1)
-            tally = Tally(ranks, np.zeros(len(values), np.int64), np.zeros((len(values) >> shift) + 1, np.int64), shift)
+            found, tally = np.full((len(own), len(levels)), -1), _empty_tally(ranks, len(values))
             find_quantiles(index.members, own, spans, levels[order], tally, found)
             result[rows, output, order] = np.where(found < 0, np.nan, values[found])
 
     pool(search, index.members, leaves, cpu, progress)
     return result
+
+
+def _empty_tally(rank_of: Array, n_ranks: int) -> Tally:
+    """With about as many stretches as each has ranks."""
+    shift = n_ranks.bit_length() // 2
+    weights = np.zeros(n_ranks, np.int64), np.zeros((n_ranks >> shift) + 1, np.int64)
+    return Tally(rank_of, *weights, np.empty(n_ranks + 1, np.int32), shift)

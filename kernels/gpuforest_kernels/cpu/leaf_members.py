@@ -93,19 +93,21 @@ class Tally(NamedTuple):
     rank_of: Array  # per training row
     ranks: Array  # int64: it starts and ends as zeros
     stretches: Array  # likewise
+    touched: Array  # room for every rank, and one more
     shift: int  # a stretch has 2**shift ranks
 
 
 @inline
-def _add_members(members: Members, spans: Array, sign: int, tally: Tally) -> int:
-    rows, weights, total = members.rows, members.weights, 0
+def _add_members(members: Members, spans: Array, tally: Tally) -> Array:
+    """Add them to `tally.ranks`, and return the distinct ranks that they have."""
+    n_touched = 0
     for tree in range(len(spans)):
         for place in range(spans[tree, 0], spans[tree, 1]):
-            rank, weight = uint64(tally.rank_of[uint64(rows[uint64(place)])]), sign * weights[uint64(place)]
-            tally.ranks[rank] += weight
-            tally.stretches[rank >> uint64(tally.shift)] += weight
-            total += weight
-    return total
+            rank = uint64(tally.rank_of[uint64(members.rows[uint64(place)])])
+            tally.touched[uint64(n_touched)] = rank
+            n_touched += tally.ranks[rank] == 0
+            tally.ranks[rank] += members.weights[uint64(place)]
+    return tally.touched[:n_touched]
 
 
 @inline
@@ -129,7 +131,11 @@ def find_quantiles(members: Members, leaves: Array, spans: Array, levels: Array,
     """
     for row in range(len(out)):
         _look_up(members, leaves[row], spans)
-        total = _add_members(members, spans, int64(1), tally)
+        touched, total = _add_members(members, spans, tally), 0
+        for rank in touched:
+            tally.stretches[uint64(rank >> tally.shift)] += tally.ranks[uint64(rank)]
+            total += tally.ranks[uint64(rank)]
         if total:
             _search(tally, total, levels, out[row])
-            _add_members(members, spans, int64(-1), tally)
+        for rank in touched:
+            tally.ranks[uint64(rank)] = tally.stretches[uint64(rank >> tally.shift)] = 0
