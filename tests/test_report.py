@@ -117,14 +117,16 @@ def test_signs_of_training_rows_withhold_the_scores_or_put_them_in_doubt(task, r
 @pytest.mark.parametrize("task", TASKS)
 def test_new_rows_raise_no_alarm_however_few_or_many(task):
     model, y = fit(task, oob_score=True)
-    for size in 1, 5, 30, 300, 1000:
+    for size in 1, 5, 30, 300, 999:
         for start in range(1000, 3000, max(size, 200))[:-1]:
             assert scored(model, y, np.arange(start, start + size)).standing.trust == "assumed"
 
 
-def test_the_training_rows_with_other_labels_are_not_out_of_bag():
+@pytest.mark.parametrize("edit", [{"y": np.roll(LABELS, 1)}, {"a": X["a"].round(-1)}])
+def test_an_edited_training_file_gets_no_scores(edit):
     model, y = fit("classes")
-    assert scored(model, np.roll(y, 1), TRAINING).standing.trust == "doubted"
+    page = report(model, X.assign(y=y).assign(**edit)[TRAINING])
+    assert after(page, "data.csv") == ["Not scored: may include training rows"]
 
 
 @pytest.mark.filterwarnings("ignore:.*never out of bag")

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest_kernels.layout import Array, Sampling
+from gpuforest_kernels.layout import Array
 
 from ..devices import cpu_backend
-from ..inspection.bags import training_table, training_targets
-from ..tables import EVERY, Table
-from ..voting import average_votes, class_shares, find_leaves, out_of_bag_votes, weigh_out_of_bag
+from ..inspection.bags import Bags
+from ..inspection.curve import _ballots, _vote_weights
+from ..progress import Progress
+from ..tables import Table
+from ..voting import average_votes, class_shares, find_leaves
 from .summary import has_bags
 
 CHECKED_TREES = 16
@@ -65,7 +67,7 @@ def score_honestly(model: Any, table: Table, actual: Array, is_vouched: bool) ->
     predicted = _present(model, average_votes(model.forest_, table, cpu_backend(model.n_jobs)))
     has_reference = hasattr(model, "oob_score_") and not callable(model.oob_score)
     too_good = _beats_out_of_bag(model, actual, predicted) if has_reference else _never_errs(actual, predicted)
-    signs = f"{_fills_every_leaf(model, table)} {too_good}".strip()
+    signs = f"{_has_same_size(model, table) or _fills_every_leaf(model, table)} {too_good}".strip()
     if not signs:
         return Scored(_VOUCHED if is_vouched else _UNPROVEN, actual, predicted)
     if is_vouched:
@@ -89,20 +91,26 @@ def _present(model: Any, votes: Array) -> Array:
 
 def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
     """None unless these are the training rows, and some tree left some out."""
-    forest, history, cpu = model.forest_, model._history_, cpu_backend(model.n_jobs)
-    if forest.classes and actual.min() < 0:
+    if model.forest_.classes and actual.min() < 0:
         return None
     try:
-        own, codes = training_table(model, table, cpu), training_targets(model, labels_of(model, actual), len(actual))
+        bags = Bags(model, table, labels_of(model, actual), cpu_backend(model.n_jobs))
     except ValueError:
         return None
-    sampling = Sampling(history["n_draws"], np.array(history["odds"]), np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
-    if forest.tree_weights is None or (forest.tree_weights == 1).all():
-        votes = out_of_bag_votes(forest, own, sampling, history["seeds"], cpu)
-    else:
-        votes = weigh_out_of_bag(forest, own, codes[:, 0], sampling, history["seeds"], cpu)[1]
-    has_votes, actual = ~np.isnan(votes[:, 0]), actual[EVERY if history["kept"] is None else history["kept"]]
-    return Scored(OUT_OF_BAG, actual[has_votes], _present(model, votes[has_votes])) if has_votes.any() else None
+    votes, weights = np.zeros((len(bags.targets), bags.forest.n_votes)), np.zeros((len(bags.targets), 1))
+    for rows, own in _ballots(bags, Progress(False, "cpu"), "scored"):
+        weight = _vote_weights(bags, rows, own)[:, None]
+        votes[rows] += own * weight
+        weights[rows] += weight
+    rows, kept = np.flatnonzero(weights), model._history_["kept"]
+    return Scored(
+        OUT_OF_BAG, actual[rows if kept is None else kept[rows]], _present(model, votes[rows] / weights[rows])
+    )
+
+
+def _has_same_size(model: Any, table: Table) -> str:
+    """As a copy has that was reordered or edited."""
+    return "The table has exactly as many rows as the training table." * (table.shape[0] == model._history_["n_rows"])
 
 
 def _fills_every_leaf(model: Any, table: Table) -> str:
@@ -115,8 +123,7 @@ def _fills_every_leaf(model: Any, table: Table) -> str:
         grown_on = -forest.tree_nodes(tree)["child"]
         if (np.bincount(own, minlength=len(grown_on)) < grown_on).any():
             return ""
-    size = "as many rows as" if table.shape[0] == n_rows else "more rows than"
-    return f"The table has {size} the training table, and they fill every leaf that was checked as its rows would."
+    return "The table could hold all the training rows: it is larger, and fills every leaf that was checked."
 
 
 def _beats_out_of_bag(model: Any, actual: Array, predicted: Array) -> str:
