@@ -98,8 +98,8 @@ class Tally(NamedTuple):
 
 
 @inline
-def _add_members(members: Members, spans: Array, tally: Tally) -> Array:
-    """Add them to `tally.ranks`, and return the distinct ranks that they have."""
+def _add_members(members: Members, spans: Array, tally: Tally) -> int:
+    """Add them to `tally.ranks`, list their distinct ranks in `tally.touched`, and return how many those are."""
     n_touched = 0
     for tree in range(len(spans)):
         for place in range(spans[tree, 0], spans[tree, 1]):
@@ -107,7 +107,7 @@ def _add_members(members: Members, spans: Array, tally: Tally) -> Array:
             tally.touched[uint64(n_touched)] = rank
             n_touched += tally.ranks[rank] == 0
             tally.ranks[rank] += members.weights[uint64(place)]
-    return tally.touched[:n_touched]
+    return n_touched
 
 
 @inline
@@ -131,7 +131,7 @@ def find_quantiles(members: Members, leaves: Array, spans: Array, levels: Array,
     """
     for row in range(len(out)):
         _look_up(members, leaves[row], spans)
-        touched, total = _add_members(members, spans, tally), 0
+        touched, total = tally.touched[: _add_members(members, spans, tally)], 0
         for rank in touched:
             tally.stretches[uint64(rank >> tally.shift)] += tally.ranks[uint64(rank)]
             total += tally.ranks[uint64(rank)]
