@@ -11,7 +11,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from .arithmetic import LANES, Lanes, Number, maximum, minimum, shuffle, where
 from .compilation import inline
@@ -101,57 +100,6 @@ def gather(typing: Any, array: Any, indices: Any, start: Any) -> Any:
         return (builder.sext if array.dtype.signed else builder.zext)(vector, context.get_value_type(result))
 
     return result(array, indices, types.int64), emit
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to bring array[index] into the cache. The index need not be valid."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        read, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, read, keep_close, as_data])
-
-    return types.void(array, types.int64), emit
-
-
-@intrinsic
-def touch(typing: Any, array: Any, index: Any) -> Any:
-    """Read array[index] for the cache's sake. Unlike a prefetch, this is never dropped when memory is busy."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        builder.load_atomic(builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), "monotonic", 1)
-
-    return types.void(array, types.int64), emit
-
-
-@intrinsic(prefer_literal=True)
-def stack_array(typing: Any, length: Any) -> Any:
-    """A constant number of uint32, which last until the calling function returns."""
-    result = types.Array(types.uint32, 1, "C")
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, four = context.make_array(result)(context, builder), cgutils.intp_t(4)
-        data = cgutils.alloca_once(builder, ir.IntType(32), length.literal_value)
-        populate_array(array, data, [cgutils.intp_t(length.literal_value)], [four], four, None)
-        return array._getvalue()
-
-    return result(length), emit
-
-
-@intrinsic
-def is_raised(typing: Any, flag: Any) -> Any:
-    """Whether another thread has set the one byte of `flag`. A plain load could be hoisted out of its loop."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(flag)(context, builder, values[0]).data
-        return builder.trunc(builder.load_atomic(data, "monotonic", 1), ir.IntType(1))
-
-    return types.boolean(flag), emit
 
 
 @intrinsic

@@ -6,16 +6,10 @@ from numba import uint32, uint64
 
 from ..arithmetic import LANES, Number, maximum, minimum, spread, to_int32, where
 from ..compilation import inline
-from ..lanes import (
-    lane_bits,
-    lane_numbers,
-    load,
-    load_within,
-    prefetch,
-    store,
-)
+from ..lanes import lane_bits, lane_numbers, load, load_within, store
 from ..layout import Array
 from ..splits import NO_RANK, Span
+from .memory import prefetch
 from .rank_lanes import load_ranks, pick_ranks
 from .workspace import LOOKAHEAD, Features, Table
 

@@ -11,11 +11,11 @@ from ..compilation import Function, cpu_kernel, inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, root_key
 from ..fixed_point import Frame, root_scale
-from ..lanes import is_raised
 from ..layout import SQUARES, Array, Levels, Rules, Sampling, TrainingSet, Trees, first_leaf, many_classes
 from ..leaves import Address, Leaf, leaf_writer, write_pure_leaf
 from ..sets import takes_sets
 from ..splits import UNBOUNDED, may_split, trend_of
+from .memory import is_raised
 from .partition import partition
 from .queue import admit, pass_mask_on
 from .sampling import list_samples

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from numba import int64, uint64
 
 from ..compilation import cpu_kernel, inline
-from ..lanes import prefetch
 from ..layout import Array
+from .memory import prefetch
 
 # Weights that add up to a quantile's level, but for rounding, reach it.
 ROUNDING = 1 - 1e-12

@@ -5,8 +5,9 @@ from numba import uint64
 from ..arithmetic import LANES, minimum, to_int32, where
 from ..compilation import cpu_kernel, inline
 from ..draws import drawn_row
-from ..lanes import chosen_first, count_lanes, gather, is_raised, lane_bits, lane_numbers, permute, store
+from ..lanes import chosen_first, count_lanes, gather, lane_bits, lane_numbers, permute, store
 from ..layout import Array, Sampling
+from .memory import is_raised
 from .values import Source
 
 DRAWS_AT_A_TIME = 2**20  # between looks at whether to halt

@@ -8,17 +8,7 @@ from ..arithmetic import LANES, Number, bit_length, where
 from ..compilation import inline
 from ..criteria import NO_GAIN
 from ..fixed_point import frame_of
-from ..lanes import (
-    count_lanes,
-    gather,
-    lane_at,
-    lane_bits,
-    lane_max,
-    lane_numbers,
-    lowest_lane,
-    running_sum,
-    store,
-)
+from ..lanes import count_lanes, gather, lane_at, lane_bits, lane_max, lane_numbers, lowest_lane, running_sum, store
 from ..layout import POISSON, Array, Rules, TrainingSet
 from ..splits import Span, features_wanted, limits_of, random_choice
 from .cells import choices_of, lay_grid

@@ -11,21 +11,11 @@ from numba import uint32, uint64
 
 from ..arithmetic import LANES, minimum, to_float64, where
 from ..compilation import cpu_kernel, inline
-from ..lanes import (
-    chosen_first,
-    chosen_in_turn,
-    count_lanes,
-    gather,
-    lane_bits,
-    load,
-    permute,
-    stack_array,
-    store,
-    touch,
-)
+from ..lanes import chosen_first, chosen_in_turn, count_lanes, gather, lane_bits, load, permute, store
 from ..layout import Array, Model, Results, Trees
 from ..leaves import add_shares, next_node
 from ..sets import next_node_by_set
+from .memory import stack_array, touch
 from .node_lanes import load_nodes
 from .workspace import aligned
 
