@@ -1,14 +1,13 @@
 """How functions are compiled: `inline` for the steps of any kernel, `cpu_kernel` for what Python calls."""
 
 import copy
+import gc
 import inspect
-import os  # TEMP
 import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as ll
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
@@ -18,13 +17,17 @@ from numba.extending import register_jitable
 
 from . import cache
 
-for o in os.environ.get("LO", "").split():
-    ll.set_option("", o)  # TEMP
-
 Function = Callable[..., Any]
 
 # Kernels never allocate, so they need no reference counts, and they never raise, not even on division by zero.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Numba's passes for features that no step uses. They take a tenth of its time.
+_NEEDLESS_PASSES = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables", "DeadBranchPrune"),
+    *("RewriteSemanticConstants", "RewriteDynamicRaises", "FindLiterallyCalls", "LiteralUnroll", "NopythonRewrites"),
+    *("LiteralPropagationSubPipelinePass", "NoPythonSupportedFeatureValidation"),
+}
 
 
 def inline(function: Function) -> Function:
@@ -34,7 +37,7 @@ def inline(function: Function) -> Function:
 
 def cpu_kernel(function: Function, allocates: bool = False) -> Function:
     """Compile `function` on its first call, into serial code that releases the GIL."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS | {"_nrt": allocates})(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **OPTIONS | {"_nrt": allocates})(function)
     dispatcher._cache = _DispatcherCache(function.__name__, inspect.getclosurevars(function).nonlocals)
     return dispatcher
 
@@ -54,12 +57,30 @@ class _StepLibrary(JITCodeLibrary):
         self._finalized = True
 
 
+class _KernelCompiler(Compiler):
+    def compile_extra(self, function: Function) -> CompileResult:
+        """Compiling makes millions of objects and frees few, so looking for garbage among them is time lost."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 class _StepCompiler(Compiler):
     def compile_extra(self, function: Function) -> CompileResult:
         codegen = copy.copy(self.state.targetctx.codegen())
         codegen.set_env = lambda *_: None  # which would write to the step's machine code
         self.state.library = _StepLibrary(codegen, function.__qualname__)
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> list[Any]:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0].__name__ not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _DispatcherCache(NullCache):

@@ -5,7 +5,7 @@ packed in a `choice`. Among equal gains the feature drawn first wins, and then t
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba import int64, uint64
 
@@ -63,24 +63,48 @@ def trend_of(rules: Rules, constraints: Array, feature: int) -> int:
     return constraints[uint64(feature)] if rules.is_monotonic else 0
 
 
+class Cut(NamedTuple):
+    """The search for the last level that is at most `value`, among the `remaining` from `boundary` on."""
+
+    first: int  # of the feature's levels
+    value: float
+    side: int
+    boundary: int
+    remaining: int
+
+
 @inline
-def random_choice(levels: Levels, key: int, feature: int, span: Span, by_rank: bool) -> int:
+def draw_cut(levels: Levels, key: int, feature: int, span: Span, by_rank: bool) -> Cut:
     """Cut at a value drawn uniformly from the feature's range in the node. If that is one value, part it from NaN.
 
     Ranks that were rewritten for a set stand for no values, so there the cut is drawn `by_rank`.
     """
     fraction, missing_left = random_cut(key, feature)
-    side = MISSING_LEFT * (missing_left and span.has_missing and span.least < span.greatest)
+    side, width = (
+        MISSING_LEFT * (missing_left & span.has_missing & (span.least < span.greatest)),
+        span.greatest - span.least,
+    )
     if by_rank:
-        return to_int32(span.least + int64(fraction * (span.greatest - span.least)) + side)
+        return Cut(0, 0.0, side, span.least + int64(fraction * width), 0)
     first = levels.starts[uint64(feature)]
     low, high = levels.values[uint64(first + span.least)], levels.values[uint64(first + span.greatest)]
-    value, boundary, remaining = low * (1 - fraction) + high * fraction, int64(span.least), span.greatest - span.least
-    while remaining > 1:
-        half = remaining >> 1
-        boundary += where(levels.values[uint64(first + boundary + half)] <= value, half, 0)
-        remaining -= half
-    return to_int32(boundary + side)
+    return Cut(first, low * (1 - fraction) + high * fraction, side, int64(span.least), width)
+
+
+@inline
+def narrow(levels: Levels, cut: Any) -> tuple[int, int]:
+    """A cut's boundary and what remains, after one more step. One that is found stays as it is."""
+    half = cut.remaining >> 1
+    is_below = levels.values[uint64(where(half > 0, cut.first + cut.boundary + half, 0))] <= cut.value
+    return cut.boundary + where(is_below, half, 0), cut.remaining - half
+
+
+@inline
+def random_choice(levels: Levels, key: int, feature: int, span: Span, by_rank: bool) -> int:
+    cut = draw_cut(levels, key, feature, span, by_rank)
+    while cut.remaining > 1:
+        cut = Cut(cut.first, cut.value, cut.side, *narrow(levels, cut))
+    return to_int32(cut.boundary + cut.side)
 
 
 @inline

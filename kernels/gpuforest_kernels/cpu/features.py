@@ -9,14 +9,11 @@ from ..compilation import inline
 from ..lanes import lane_bits, lane_numbers, load, load_within, store
 from ..layout import Array
 from ..splits import NO_RANK, Span
-from .memory import prefetch
 from .rank_lanes import load_ranks, pick_ranks
-from .workspace import LOOKAHEAD, Features, Table
+from .workspace import Features, Table
 
-# Below this many rows, a node's bins are still in the cache from its parent's pass.
-PREFETCH_ROWS = 128
 # Rows that serve every group before the next are read. Their bins stay in the cache meanwhile.
-GATHERED_ROWS = 32
+GATHERED_ROWS = 64
 
 
 class Group(NamedTuple):
@@ -47,10 +44,6 @@ def gather_groups(table: Table, rows: Array, start: int, n_rows: int, features: 
     n_groups = (drawn[1] - drawn[0] + LANES - 1) >> 3
     for first in range(0, n_rows, GATHERED_ROWS):
         stop = min(first + GATHERED_ROWS, n_rows)
-        for row in range(first, stop if n_rows > PREFETCH_ROWS else 0):
-            ahead = uint32(rows[uint64(start + row + LOOKAHEAD)]) * table.row_bytes
-            prefetch(table.data, ahead)
-            prefetch(table.data, ahead + table.row_bytes - 1)
         for number in range(n_groups):
             group, at = group_at(table, features, drawn, number, n_rows), 2 * number * LANES
             offsets = group.features * table.rank_bytes

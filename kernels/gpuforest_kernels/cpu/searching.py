@@ -10,11 +10,12 @@ from ..criteria import NO_GAIN
 from ..fixed_point import frame_of
 from ..lanes import count_lanes, gather, lane_at, lane_bits, lane_max, lane_numbers, lowest_lane, running_sum, store
 from ..layout import POISSON, Array, Rules, TrainingSet
-from ..splits import Span, features_wanted, limits_of, random_choice
+from ..splits import features_wanted, limits_of
 from .cells import choices_of, lay_grid
-from .features import Group, gather_groups, group_at, keep_lane, span_of
+from .features import gather_groups, group_at, keep_lane, span_of
 from .histograms import count
 from .queue import Queue, extend_queue, note_constants, survey
+from .random_cuts import draw_cuts
 from .scoring import score
 from .sets import reorder_lanes
 from .values import Source, Totals, fix_point
@@ -82,7 +83,11 @@ def _try_group(
         is_set = is_scored & (gather(training.takes_sets, group.features, 0) != 0)
         reorder_lanes(rules, sums, group, node.key, lane_bits(is_set))
         span = span_of(space.features, number, group, lane_bits(is_set) != 0)
-    cuts = _draw_cuts(training, node.key, group, span, is_scored, is_set) if rules.is_random else lane_numbers()
+    cuts = (
+        draw_cuts(training.levels, node.key, group.features, span, (is_scored, is_set), space.cuts)
+        if rules.is_random
+        else lane_numbers()
+    )
     trends = gather(training.constraints, group.features, 0) if rules.is_monotonic else lane_numbers()
     limits = limits_of(rules, totals.weight, node.scale, trends, (node.lower, node.upper), totals.frame)
 
@@ -96,17 +101,6 @@ def _try_group(
     keep_lane(space.features, group, lane)
     choices = choices_of(rules, group, grid, winners, sums.cells)
     return Split(gain, int64(lane_at(group.features, lane)), int64(lane_at(choices, lane)))
-
-
-@inline
-def _draw_cuts(training: TrainingSet, key: int, group: Group, span: Span, is_scored: Number, is_set: Number) -> Number:
-    choices, lanes = lane_numbers(), lane_bits(is_scored)
-    while lanes:
-        lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
-        own = Span(lane_at(span.least, lane), lane_at(span.greatest, lane), lane_at(span.has_missing, lane))
-        choice = random_choice(training.levels, key, lane_at(group.features, lane), own, lane_at(is_set, lane))
-        choices = where(lane_numbers() == lane, choice, choices)
-    return choices
 
 
 @inline

@@ -6,13 +6,12 @@ import numpy as np
 
 from ..arithmetic import LANES
 from ..layout import CELLS, SET_LEVELS, Array, Rules, Samples, TrainingSet, count_stretches, many_classes
+from ..splits import Cut
 
 # Rows whose cells are worked out, a vector each, before they are counted one by one.
 COUNTED_ROWS = 64
 # Groups of features whose ranks are gathered in one pass over a node's rows. More would outgrow the cache.
 MAX_GROUPS = 4
-# Rows whose bins are requested ahead of their use: enough to cover the latency of main memory.
-LOOKAHEAD = 32
 # Splits whose thresholds are looked up together, so that each one's wait for memory hides behind the others'.
 WAITING_GAPS = 64
 # Rows of the bins are read a vector at a time, so the last is followed by this many bytes.
@@ -33,7 +32,7 @@ class Node(NamedTuple):
     upper: float
 
 
-PENDING = np.dtype(list(Node.__annotations__.items()))
+PENDING, CUT = (np.dtype(list(kind.__annotations__.items())) for kind in (Node, Cut))
 GAP = np.dtype([("node", np.int64), ("low", np.int32), ("high", np.int32)])
 
 
@@ -93,6 +92,7 @@ class Workspace(NamedTuple):
     leaf: Samples  # those of the leaf that is being written
     stack: Array
     gaps: Array  # of the latest splits, whose thresholds are still to be written
+    cuts: Array  # the random ones of a group
     features: Features
     sums: Sums
     halt: Array  # one byte, which is set if the trees are no longer wanted
@@ -110,7 +110,7 @@ def aligned(length: int, dtype: type) -> Array:
 
 
 def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Workspace:
-    padded, n_pending = max_samples + 2 * LOOKAHEAD, min(max_samples, rules.max_depth) + 2
+    padded, n_pending = max_samples + 4 * LANES, min(max_samples, rules.max_depth) + 2
     n_groups, mask_words = min(-(-rules.max_features // LANES), MAX_GROUPS), -(-table.n_features // 256) * LANES
     n_channels = min(rules.n_classes, max_samples) + rules.n_channels + 2
     ranks = aligned(max(n_groups * padded * LANES, 2 * table.n_rows), np.uint16)
@@ -123,6 +123,7 @@ def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Works
         Samples(np.empty(padded, np.uint32), np.empty(padded), np.empty(padded)),
         np.empty(n_pending, PENDING),
         np.empty(WAITING_GAPS, GAP),
+        np.empty(LANES, CUT),
         Features(
             aligned(n_pending * mask_words, np.int32),
             mask_words,
