@@ -13,7 +13,7 @@ from .rank_lanes import load_ranks, pick_ranks
 from .workspace import Features, Table
 
 # Rows that serve every group before the next are read. Their bins stay in the cache meanwhile.
-GATHERED_ROWS = 64
+GATHERED_ROWS = 32
 
 
 class Group(NamedTuple):
