@@ -13,18 +13,22 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import MAX_ROWS, Array
 
 from . import devices
+from .blocks import slices
 from .categories import match_columns
 from .forest import Forest
 from .importances import impurity_importances
 from .parameters import Settings, check_values, feature_counts, read_settings
 from .presentation import Presentation
-from .tables import Table, check_columns, read_table
+from .sites import Runner, Site, run_here
+from .tables import HOST, Table, check_columns, read_table
 from .targets import Targets
 from .training import Fit, train
 from .voting import find_leaves
 
 # What one fit may give an estimator and the next may not.
 _OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_"}
+# The votes on a stretch of rows, and the few arrays that are made from them, take about this many blocks of float64.
+VOTE_BLOCKS = 4
 
 
 class Estimator(Presentation, BaseEstimator):
@@ -65,22 +69,24 @@ class BaseTrees(MultiOutputMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. X is any array, sparse matrix or data frame; NaN and null are missing values."""
-        settings, table = read_settings(self, self._splitter), read_table(X)
+        return self._fit(read_settings(self, self._splitter), read_table(X), y, sample_weight)
+
+    def _fit(self, settings: Settings, table: Table, y: Any, sample_weight: Any, run: Runner = run_here) -> Self:
+        """The table may be in parts, and `run` may take the work to a cluster."""
         n_rows, n_features = table.shape
         if n_rows > MAX_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, and a forest takes at most {MAX_ROWS:,}. Fit on a sample.")
         earlier, max_features = self._earlier_fit(settings, table), feature_counts(settings, n_features)[1]
         work = devices.fit_work(n_rows, n_features, int(settings.n_estimators), max_features)
-        choice = devices.choose(self.device, self.n_jobs, work, table.gpu, insist=True)
 
-        def job(backend: Backend) -> tuple[Fit, list[Array]]:
-            targets, weights = self._read_y(y, sample_weight, n_rows, settings, backend)
-            return train(settings, table, targets, weights, earlier, backend), targets.classes
+        def job(site: Site) -> tuple[Fit, list[Array]]:
+            targets, weights = self._read_y(y, sample_weight, n_rows, settings, site.backend)
+            return train(settings, table, targets, weights, earlier, site), targets.classes
 
-        (fit, classes), choice = devices.run(job, choice, self.device, self.n_jobs)
+        (fit, classes), device, reason = run(job, settings, work, table.gpu)
         attributes = self._task_attributes(fit, classes, settings)
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
-        attributes.update(n_outputs_=fit.forest.n_outputs, device_=choice.backend.name, device_reason_=choice.reason)
+        attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
         return self._take(attributes, table)
 
     def _earlier_fit(self, settings: Settings, table: Table) -> Fit | None:
@@ -93,7 +99,7 @@ class BaseTrees(MultiOutputMixin, Estimator):
                 f"With warm_start, n_estimators={settings.n_estimators} must be at least the {n_grown} trees so far."
             )
         if settings.n_estimators == n_grown:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
         return Fit(self.forest_, self._history_)
 
     def _walk(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
@@ -108,9 +114,29 @@ class BaseTrees(MultiOutputMixin, Estimator):
 
         def run(backend: Backend) -> list[Array]:
             results = job(table.on(backend), backend)
-            return [backend.download(result) for result in results] if table.gpu is None else results
+            if table.gpu is not None:
+                return results
+            return [result if isinstance(result, np.ndarray) else backend.download(result) for result in results]
 
         return [devices.send(result, table.gpu) for result in devices.run(run, choice, self.device, self.n_jobs)[0]]
+
+    def _walk_rows(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
+        """As `_walk`, for results with a row for each of X's. Only those take memory for all rows at once."""
+
+        def in_stretches(table: Table, backend: Backend) -> list[Array]:
+            n_rows, wholes = table.shape[0], list[Array]()
+            most = VOTE_BLOCKS * backend.block_cells // (self.forest_.n_votes + 4)
+            if n_rows <= most:
+                return job(table, backend)
+            home = HOST if table.gpu is None else backend
+            for rows in slices(n_rows, most):
+                results = job(table.only(range(n_rows)[rows]), backend)
+                wholes = wholes or [home.xp.empty((n_rows, *own.shape[1:]), own.dtype) for own in results]
+                for whole, own in zip(wholes, results, strict=True):
+                    whole[rows] = home.upload(own)
+            return wholes
+
+        return self._walk(X, in_stretches)
 
     def _leaves(self, X: Any) -> Array:
         def find(table: Table, backend: Backend) -> list[Array]:

@@ -1,9 +1,11 @@
 """Find each column's levels, and replace each value with its rank among them.
 
-Both steps go through the table in blocks, and neither depends on how it is cut into them.
+Both steps go through the table in blocks, and neither depends on how it is cut into blocks or parts.
 """
 
 import itertools
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +14,14 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import MAX_LEVELS, Array, Levels, TrainingSet
 
 from .blocks import slices
+from .devices import move_arrays
+from .sites import Site
 from .tables import Table
 
 # A block has at least this many columns, since reading fewer from rows that lie together wastes most of each read.
 MIN_COLUMNS = 4
 # Rows are ranked this many columns at a time, at most, which leaves each column enough rows to pay for its levels.
 RANKED_COLUMNS = 128
-# Bins of up to this many bytes are not worth asking the system about.
-ALWAYS_FITS = 2**26
 NO_SETS = np.empty(0, np.bool_)
 
 
@@ -32,6 +34,14 @@ class Summary(NamedTuple):
     has_missing: Array
 
 
+class Ruler(NamedTuple):
+    """What turns values into ranks."""
+
+    levels: Levels
+    dtype: type
+    missing: int
+
+
 def summarise(block: Array, backend: Backend, floors: Array | None = None) -> Summary:
     xp, values = backend.xp, backend.sort_columns(block)
     floors = xp.zeros((len(values), 2), np.int32) if floors is None else floors
@@ -40,10 +50,26 @@ def summarise(block: Array, backend: Backend, floors: Array | None = None) -> Su
 
 
 def merge(first: Summary, second: Summary, backend: Backend) -> Summary:
-    xp = backend.xp
-    both = xp.concatenate([_padded(first, backend), _padded(second, backend)], axis=1)
-    merged = summarise(both.T, backend, xp.maximum(first.floors, second.floors))
-    return merged._replace(has_missing=first.has_missing | second.has_missing)
+    xp, both = backend.xp, move_arrays((first, second), backend.upload)
+    starts = [np.concatenate([[0], backend.download(own.counts).cumsum()]).tolist() for own in both]
+
+    def merge_columns(columns: slice) -> Summary:
+        ours, theirs = (_some_columns(own, at, columns) for own, at in zip(both, starts, strict=True))
+        values = xp.concatenate([_padded(ours, backend), _padded(theirs, backend)], axis=1)
+        merged = summarise(values.T, backend, xp.maximum(ours.floors, theirs.floors))
+        return merged._replace(has_missing=ours.has_missing | theirs.has_missing)
+
+    n_rows = sum(int(np.diff(own).max()) + 1 for own in starts)
+    return _by_columns(merge_columns, (2 * n_rows, len(first.counts)), backend)  # twice, since they are float64
+
+
+def _some_columns(summary: Summary, starts: list[int], columns: slice) -> Summary:
+    return Summary(summary.levels[starts[columns.start] : starts[columns.stop]], *(own[columns] for own in summary[1:]))
+
+
+def _by_columns(summarise_some: Callable[[slice], Summary], shape: tuple[int, int], backend: Backend) -> Summary:
+    column_slices = slices(shape[1], backend.block_cells // shape[0], backend.n_threads)
+    return Summary(*map(backend.xp.concatenate, zip(*backend.map(summarise_some, column_slices), strict=True)))
 
 
 def _padded(summary: Summary, backend: Backend) -> Array:
@@ -54,19 +80,15 @@ def _padded(summary: Summary, backend: Backend) -> Array:
 
 
 def summarise_table(table: Table, backend: Backend) -> Summary:
+    """Stretch by stretch of rows, so that a memory map is read from disk once."""
     n_rows, n_columns = table.shape
+
+    def summarise_rows(rows: slice) -> Summary:
+        shape = rows.stop - rows.start, n_columns
+        return _by_columns(lambda columns: summarise(table.block(rows, columns), backend), shape, backend)
+
     row_slices = slices(n_rows, backend.block_cells // min(n_columns, MIN_COLUMNS))
-
-    def summarise_columns(columns: slice) -> Summary:
-        summary = summarise(table.block(row_slices[0], columns), backend)
-        for rows in row_slices[1:]:
-            summary = merge(summary, summarise(table.block(rows, columns), backend), backend)
-        if backend.xp.isinf(summary.levels).any():
-            table.refuse_infinities(backend.xp.isinf(_padded(summary, backend)).any(axis=1), columns.start)
-        return summary
-
-    column_slices = slices(n_columns, backend.block_cells // row_slices[0].stop, backend.n_threads)
-    return Summary(*map(backend.xp.concatenate, zip(*backend.map(summarise_columns, column_slices), strict=True)))
+    return reduce(partial(merge, backend=backend), map(summarise_rows, row_slices))
 
 
 def thin(levels: Array, max_bins: int) -> Array:
@@ -79,16 +101,6 @@ def thin(levels: Array, max_bins: int) -> Array:
     return levels[np.unique(np.concatenate([even, widest, widest + 1]))]
 
 
-def _refuse_oversize(table: Table, rank_bytes: int, backend: Backend) -> None:
-    """Bins are dense, so those of a sparse table can be far larger than it is."""
-    needed = table.shape[0] * table.shape[1] * rank_bytes
-    if needed > ALWAYS_FITS and needed > (free := backend.free_bytes()):
-        raise MemoryError(
-            "the bins of {:,} rows x {:,} columns".format(*table.shape)
-            + f" take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. Use fewer rows or columns"
-        )
-
-
 def merged_in_float32(levels: Levels, backend: Backend) -> Array:
     """(column, level, next level) for each two neighbouring levels that are the same float32. On the host."""
     values = levels.values[:-1]
@@ -99,13 +111,11 @@ def merged_in_float32(levels: Levels, backend: Backend) -> Array:
     return backend.download(backend.xp.stack([columns.astype(np.float64), values[at], values[at + 1]], axis=1))
 
 
-def bin_table(
-    table: Table, targets: Array, max_bins: int, backend: Backend, takes_sets: Array = NO_SETS
-) -> TrainingSet:
+def _make_ruler(table: Table, summary: Summary, max_bins: int, takes_sets: Array, backend: Backend) -> Ruler:
     """Columns that take sets keep all their levels, whatever `max_bins` is."""
-    _refuse_oversize(table, 1, backend)
-    xp, summary = backend.xp, summarise_table(table, backend)
-    values, counts = summary.levels, backend.download(summary.counts)
+    xp, values, counts = backend.xp, summary.levels, backend.download(summary.counts)
+    if (is_infinite := xp.isinf(values)).any():
+        table.refuse_infinities(counts.cumsum() > int(is_infinite.argmax()))
     if counts.max() > max_bins:
         limits = np.where(takes_sets if takes_sets.size else np.zeros(len(counts)), MAX_LEVELS, max_bins)
         columns = list(map(thin, np.split(backend.download(values), counts.cumsum()[:-1]), limits))
@@ -114,16 +124,32 @@ def bin_table(
     has_missing = bool(summary.has_missing.any())
     # A missing value's rank must be above all others, also those that are rewritten for sets.
     dtype = np.uint8 if counts.max() + has_missing <= 256 and not (has_missing and takes_sets.size) else np.uint16
-    _refuse_oversize(table, np.dtype(dtype).itemsize, backend)
-    bins, missing = backend.empty_bins(*table.shape, dtype), int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS
     levels = Levels(xp.concatenate([values, xp.zeros(1)]), backend.upload(np.concatenate([[0], counts.cumsum()])))
+    return Ruler(levels, dtype, int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS)
+
+
+def rank_table(table: Table, ruler: Ruler, backend: Backend) -> Array:
+    levels, bins = Levels(*map(backend.upload, ruler.levels)), backend.empty_bins(*table.shape, ruler.dtype)
 
     def write_ranks(place: tuple[slice, slice]) -> None:
-        backend.write_ranks(table.block(*place), levels, place[1].start, missing, bins[place])
+        backend.write_ranks(table.block(*place), levels, place[1].start, ruler.missing, bins[place])
 
     column_slices = slices(table.shape[1], RANKED_COLUMNS)
     row_slices = slices(table.shape[0], backend.block_cells // column_slices[0].stop, backend.n_threads)
     list(backend.map(write_ranks, itertools.product(row_slices, column_slices)))
+    return bins
+
+
+def bin_table(
+    table: Table, targets: Array, max_bins: int, backend: Backend, takes_sets: Array = NO_SETS, site: Site | None = None
+) -> TrainingSet:
+    """Given a site, the bins are one of its handles."""
+    xp, site = backend.xp, site or Site(backend)
+    site.refuse_oversize(table.shape, 1)
+    ruler = _make_ruler(table, site.combine(merge, site.visit(table, summarise_table)), max_bins, takes_sets, backend)
+    site.refuse_oversize(table.shape, np.dtype(ruler.dtype).itemsize)
+    bins = site.stack_bins(site.visit(table, rank_table, ruler), table.shape[0])
+    no_outputs, no_constraints = xp.empty((0, 0)), xp.empty(0, np.int8)
     return TrainingSet(
-        bins, missing, levels, targets, xp.empty((0, 0)), xp.empty(0, np.int8), backend.upload(takes_sets)
+        bins, ruler.missing, ruler.levels, targets, no_outputs, no_constraints, backend.upload(takes_sets)
     )

@@ -1,4 +1,9 @@
-"""Cut work into even parts."""
+"""Cut work into even parts, and put their results together."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+from gpuforest_kernels.layout import Array
 
 
 def slices(length: int, most: int, multiple_of: int = 1) -> list[slice]:
@@ -6,3 +11,20 @@ def slices(length: int, most: int, multiple_of: int = 1) -> list[slice]:
     n_slices = -(-length // max(most, 1))
     n_slices = min(-(-n_slices // multiple_of) * multiple_of, length)
     return [slice(length * index // n_slices, length * (index + 1) // n_slices) for index in range(n_slices)]
+
+
+def fill(whole: Array, pieces: Iterable[Array]) -> Array:
+    """Copy arrays into `whole` as they arrive, end to end."""
+    start = 0
+    for piece in pieces:
+        whole[start : start + len(piece)] = piece
+        start += len(piece)
+    return whole
+
+
+def stack(pieces: Iterator[Array], length: int, empty: Callable[..., Array]) -> Array:
+    """As `fill`, into room from `empty(shape, dtype)`. A piece that is the whole is not copied."""
+    first = next(pieces)
+    if len(first) == length:
+        return first
+    return fill(empty((length, *first.shape[1:]), first.dtype), itertools.chain([first], pieces))

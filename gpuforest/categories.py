@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
 from .columns import FLAGS, NUMBERS, TEXT, factorize, is_missing, mixed_kinds
@@ -15,6 +16,8 @@ from .tables import Columns, Table
 
 # A column of the first kind can stand in for one of the second, and the reverse.
 _ALIKE = {"boolean": "number", "date": "datetime"}
+
+Totals = dict[Any, int]  # each level's number of rows
 
 
 class Distinct(NamedTuple):
@@ -26,31 +29,53 @@ def learn_columns(table: Table, marked: Sequence[int] = (), has_weight: Array | 
     """The table in numbers, with its `columns`. Those that are `marked` are categories, whatever they hold."""
     if not table.kinds and not marked:
         return table
-    columns: list[tuple[str, Array | None]] = [(kind, None) for kind in table.kinds or ["number"] * table.shape[1]]
-    coded, chosen = {}, set(marked)
-    for index, (kind, _) in enumerate(columns):
-        if kind != "category" and index not in chosen:
-            continue
-        if kind not in ("category", "number", "boolean"):
+    levels, coded = {}, {}
+    for index in find_categories(table, marked):
+        distinct = _read_distinct(table, index)
+        levels[index] = order_levels(table, index, _count_rows(distinct, has_weight))
+        coded[index] = _codes(distinct, levels[index].tolist(), np.nan)
+    return with_levels(table.with_coded(coded), levels)
+
+
+def _kinds(table: Table) -> Sequence[str]:
+    return table.kinds or ["number"] * table.shape[1]
+
+
+def find_categories(table: Table, marked: Sequence[int]) -> list[int]:
+    kinds = _kinds(table)
+    indices = sorted({*marked, *(index for index, kind in enumerate(kinds) if kind == "category")})
+    for index in indices:
+        if kinds[index] not in ("category", "number", "boolean"):
             raise ValueError(
-                f"categorical_features includes column {table.name(index)!r}, which holds {kind}s. "
+                f"categorical_features includes column {table.name(index)!r}, which holds {kinds[index]}s. "
                 "Leave it out, or convert the column to text."
             )
-        distinct = _read_distinct(table, index)
-        levels = _find_levels(distinct, has_weight)
-        if levels.dtype.kind == "f":
-            table.refuse_infinities(np.isinf(levels).any(keepdims=True), index)
-        levels = levels.astype(np.bool_) if kind == "boolean" else levels
-        columns[index], coded[index] = ("category", levels), _codes(distinct, levels.tolist(), np.nan)
-    return replace(table.with_coded(coded), columns=tuple(columns))
+    return indices
+
+
+def count_levels(table: Table, indices: list[int], has_weight: Array | None, _: Backend) -> list[Totals]:
+    """For a part of a table. `add_levels` gives what the whole would."""
+    return [_count_rows(_read_distinct(table, index), has_weight) for index in indices]
+
+
+def add_levels(first: list[Totals], second: list[Totals], _: Backend) -> list[Totals]:
+    return [
+        ours | {level: ours.get(level, 0) + count for level, count in theirs.items()}
+        for ours, theirs in zip(first, second, strict=True)
+    ]
+
+
+def with_levels(table: Table, levels: dict[int, Array]) -> Table:
+    kinds = enumerate(_kinds(table))
+    return replace(table, columns=tuple(("category", levels[at]) if at in levels else (own, None) for at, own in kinds))
 
 
 def match_columns(table: Table, columns: Columns, unseen: float = np.nan) -> Table:
     """The table in numbers, with each column read as the kind that it had in training."""
     if not table.kinds and not columns:
         return table
-    n_columns, coded = table.shape[1], {}
-    kinds = zip(table.kinds or ["number"] * n_columns, columns or [("number", None)] * n_columns, strict=True)
+    coded = {}
+    kinds = zip(_kinds(table), columns or [("number", None)] * table.shape[1], strict=True)
     for index, (given, (kind, levels)) in enumerate(kinds):
         if levels is not None:
             coded[index] = _match_levels(table, index, given, levels.tolist(), unseen)
@@ -99,15 +124,28 @@ def _as_level(value: Any) -> Any:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
-def _find_levels(distinct: Distinct, has_weight: Array | None) -> Array:
-    """Most frequent first, and equally frequent ones in ascending order."""
+def _count_rows(distinct: Distinct, has_weight: Array | None) -> Totals:
     places = distinct.places if has_weight is None else distinct.places[has_weight]
     counts = np.bincount(places + 1, minlength=len(distinct.values))[1:]
-    totals: dict[Any, int] = {}
+    totals: Totals = {}
     for value, count in zip(distinct.values, counts.tolist(), strict=False):
         if count and value is not None:
             totals[value] = totals.get(value, 0) + count
-    levels = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
+    return totals
+
+
+def order_levels(table: Table, index: int, totals: Totals) -> Array:
+    """Most frequent first, and equally frequent ones in ascending order."""
+    try:
+        levels = _as_array(sorted(sorted(totals), key=totals.__getitem__, reverse=True))
+    except TypeError:  # text in one part of a table, and numbers in another
+        raise mixed_kinds(table.name(index), set(map(type, totals))) from None
+    if levels.dtype.kind == "f":
+        table.refuse_infinities(np.isinf(levels).any(keepdims=True), index)
+    return levels.astype(np.bool_) if table.kinds and table.kinds[index] == "boolean" else levels
+
+
+def _as_array(levels: list[Any]) -> Array:
     if not levels or isinstance(levels[0], str):
         return np.array(levels, object)
     is_unsigned = set(map(type, levels)) == {int} and min(levels) >= 0 and 2**63 <= max(levels) < 2**64

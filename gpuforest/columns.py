@@ -63,15 +63,21 @@ def read_array(name: str | int, values: Array) -> tuple[str, Array]:
     present = np.array([not is_missing(value) for value in values], np.bool_)
     types = set(map(type, values[present]))
     kinds = {next((kind for kind, own in _KINDS.items() if issubclass(each, own)), "number") for each in types}
-    if len(kinds) > 1 and kinds not in ({"number", "boolean"}, {"date", "datetime"}):
+    if (kind := common_kind(kinds)) is None:
         raise mixed_kinds(name, types)
-    kind = max(kinds, default="number")  # of each allowed pair, the wider
     if kind not in ("number", "boolean"):
         return kind, _times_of(np.where(present, values, None))
     try:
         return kind, _floats(np.where(present, values, None), types)
     except (TypeError, ValueError) as error:
         raise type(error)(f"Column {name!r} of X must hold numbers, text, booleans or times: {error}") from error
+
+
+def common_kind(kinds: set[str]) -> str | None:
+    """Of a column that has values of these kinds, or None if they do not go together."""
+    if len(kinds) > 1 and kinds not in ({"number", "boolean"}, {"date", "datetime"}):
+        return None
+    return max(kinds, default="number")  # of each allowed pair, the wider
 
 
 def _floats(numbers: Array, types: set[type]) -> Array:

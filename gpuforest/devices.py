@@ -7,19 +7,24 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import joblib
+import numpy as np
 from joblib.parallel import get_active_backend
 
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.cpu.backend import CpuBackend
+from gpuforest_kernels.layout import Array
 
 Result = TypeVar("Result")
 
 WORTH_THREADS = 0.003  # seconds on one core. Below this, starting threads costs more than they save
+# Bins of up to this many bytes are not worth asking the system about.
+ALWAYS_FITS = 2**26
 
 INSTALL_HINT = (
     "It needs an NVIDIA driver and gpuforest's CUDA extra: in a checkout, run pip install '.[cuda13]', or '.[cuda12]' "
     "if nvidia-smi shows CUDA 12. Or use device='cpu'."
 )
+SHORTAGE = "has too little free memory"
 _DLPACK_CUDA = 2, 13  # device memory, and managed memory
 
 
@@ -103,6 +108,13 @@ def take(labels: Any, codes: Any) -> Any:
         return backend.upload(labels)[codes] if labels.dtype.kind in "biuf" else labels[backend.download(codes)]
 
 
+def move_arrays(value: Any, move: Callable[[Array], Array]) -> Any:
+    """An array, or nested tuples with arrays among their items, with `move` applied to each array."""
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(move_arrays(item, move) for item in value)
+    return move(value) if isinstance(value, np.ndarray) or gpu_holding(value) is not None else value
+
+
 def _required_gpu(number: int | None, need: str) -> Backend:
     try:
         return open_gpu(number)
@@ -149,6 +161,22 @@ def choose(device: str, n_jobs: int | None, work: Work, input_gpu: int | None, i
         return Choice(cpu, f"no GPU can be used: {error}")
 
 
+def as_size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.1f} MB"
+
+
+def describe_bins(shape: tuple[int, int], rank_bytes: int) -> str:
+    return "the bins of {:,} rows x {:,} columns take {}".format(*shape, as_size(shape[0] * shape[1] * rank_bytes))
+
+
+def refuse_oversize(shape: tuple[int, int], rank_bytes: int, backend: Backend) -> None:
+    """Bins are dense, so those of a sparse table can be far larger than it is."""
+    needed = shape[0] * shape[1] * rank_bytes
+    if (needed > ALWAYS_FITS or backend.name != "cpu") and needed > (free := backend.free_bytes()):
+        advice = ". Use fewer rows or columns" if backend.name == "cpu" else ""  # `run` adds a GPU's
+        raise MemoryError(f"{describe_bins(shape, rank_bytes)}, and {as_size(free)} are free{advice}")
+
+
 def run(job: Callable[[Backend], Result], choice: Choice, device: str, n_jobs: int | None) -> tuple[Result, Choice]:
     """The job's result, and where it ran. Under "auto", a job that does not fit on the GPU moves to the CPU."""
     try:
@@ -157,8 +185,16 @@ def run(job: Callable[[Backend], Result], choice: Choice, device: str, n_jobs: i
     except MemoryError as error:
         if choice.backend.name == "cpu":
             raise
-        problem = f"{choice.backend.name} has too little free memory ({error})"
+        problem = f"{choice.backend.name} {SHORTAGE} ({_describe_shortage(error, choice.backend)})"
         if device != "auto":
             raise MemoryError(f"{problem}. Free some, use fewer rows or columns, or use device='cpu'.") from error
-    warnings.warn(f"Running on the CPU, since {problem}.", RuntimeWarning, stacklevel=4)
+    warnings.warn(f"Running on the CPU, since {problem}.", RuntimeWarning, stacklevel=5)
     return run(job, Choice(cpu_backend(n_jobs), problem), device, n_jobs)
+
+
+def _describe_shortage(error: MemoryError, backend: Backend) -> str:
+    """CuPy says how much it wanted, but not how much there was."""
+    if str(error).endswith("are free"):
+        return str(error)
+    with backend.running():
+        return f"{str(error).rstrip('.')}, and {as_size(backend.free_bytes())} are free"

@@ -22,7 +22,7 @@ def _warn_of_unscored(scored: Array, has_weight: Array) -> None:
         warnings.warn(
             f"{n_unscored:,} of {np.count_nonzero(has_weight):,} rows were never out of bag. Their out-of-bag "
             f"predictions are NaN, and oob_score_ leaves them out. {MEND}",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 
@@ -33,12 +33,12 @@ def accuracy(shares: list[Array], codes: Array, has_weight: Array, classes: list
         n_rows, n_scored = (np.bincount(own[rows], minlength=len(labels)) for rows in (has_weight, scored))
         if unscored := labels[(n_rows > 0) & (n_scored == 0)].tolist():
             message = f"No row of class {unscored[0]!r} was ever out of bag, so oob_score_ is NaN. {MEND}"
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
             return np.nan
     _warn_of_unscored(scored, has_weight)
     actual, predicted = codes[scored], np.stack([output.argmax(axis=1)[scored] for output in shares], axis=1)
     if callable(metric):
-        return metric(as_given(actual), as_given(predicted))
+        return metric(as_given(actual).astype(np.int64), as_given(predicted))
     return float((predicted == actual).all(axis=1).mean())
 
 

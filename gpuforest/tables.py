@@ -19,6 +19,8 @@ from .devices import adopt, gpu_holding
 
 EVERY = slice(None)
 HOST = CpuBackend(1)
+# A table goes to a GPU whole, which spares a second upload, if it takes at most this share of the free memory.
+WHOLE_SHARE = 0.25
 
 Columns = tuple[tuple[str, Array | None], ...]  # see `Forest.columns`
 
@@ -50,7 +52,7 @@ class Table:
     dtype: type  # of its blocks: float32 if that loses nothing, and otherwise float64
     names: Array | None = None  # of its columns, if they are strings
     gpu: int | None = None  # where X lives, if not on the host
-    kept: Array | None = None  # the rows of `values` that belong to the table, if not all do
+    kept: Array | range | None = None  # the rows of `values` that belong to the table, if not all do
     backend: Backend = HOST  # whose arrays the blocks are
     kinds: tuple[str, ...] = ()  # of its columns as they came, or () if all are plain numbers
     columns: Columns = ()  # as the trees know them
@@ -91,12 +93,16 @@ class Table:
 
     def _read(self, piece: Any, rows: slice) -> Array:
         chosen = rows if self.kept is None else self.kept[rows]
-        if self.kept is not None and gpu_holding(piece) is None:
+        if isinstance(chosen, range):
+            chosen = slice(chosen.start, chosen.stop)
+        elif self.kept is not None and gpu_holding(piece) is None:
             chosen = self.backend.download(chosen)
         return self.backend.upload(_plain(piece[chosen]).astype(self.dtype, copy=False))
 
     def on(self, backend: Backend) -> Self:
         """The table on a device, each column in its own dtype. What it cannot hold is sent a block at a time."""
+        if backend.name != "cpu" and self.gpu is None and self._n_bytes() > WHOLE_SHARE * backend.free_bytes():
+            return replace(self, backend=backend)
 
         def move(piece: Any) -> Any:
             is_array = not isinstance(piece, nw.Series | Sparse | np.ma.MaskedArray) and piece.dtype != object
@@ -106,7 +112,12 @@ class Table:
         coded = {index: move(column) for index, column in self.coded.items()}
         return replace(self, values=values, coded=coded, backend=backend)
 
-    def only(self, rows: Array) -> Self:
+    def _n_bytes(self) -> int:
+        pieces = self.values if isinstance(self.values, list) else [self.values, *self.coded.values()]
+        return sum(piece.nbytes for piece in pieces if isinstance(piece, np.ndarray))
+
+    def only(self, rows: Array | range) -> Self:
+        """Some rows of a table that has all of its own."""
         return replace(self, kept=rows, shape=(len(rows), self.shape[1]))
 
     def refuse_infinities(self, infinite: Array, first_column: int = 0) -> None:
@@ -150,11 +161,14 @@ def read_table(X: Any) -> Table:
             table = Table(X, X.shape, _block_dtype([X]), gpu=gpu)
         else:
             table = _from_columns([read_array(index, column) for index, column in enumerate(X.T)], X.shape)
-
-    for size, what in zip(table.shape, ("sample(s)", "feature(s)"), strict=True):
-        if size == 0:
-            raise ValueError(f"X is empty: 0 {what} (shape={table.shape}) while a minimum of 1 is required.")
+    refuse_empty(table.shape)
     return table
+
+
+def refuse_empty(shape: tuple[int, int]) -> None:
+    for size, what in zip(shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise ValueError(f"X is empty: 0 {what} (shape={shape}) while a minimum of 1 is required.")
 
 
 def _as_array(X: Any) -> Array:
@@ -190,9 +204,9 @@ def check_columns(table: Table, estimator: Any) -> None:
         expected = estimator.n_features_in_
         raise ValueError(f"X has {table.shape[1]} features, but {owner} is expecting {expected} features as input.")
     if fitted is not None and table.names is None:
-        warnings.warn(f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=4)
+        warnings.warn(f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=5)
     if fitted is None and table.names is not None:
-        warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=4)
+        warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=5)
 
 
 def _describe_mismatch(fitted: list[str], given: list[str]) -> str:

@@ -118,7 +118,7 @@ def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
                 "for numbers, use a regressor" if kind == "continuous" else "convert y with astype(str) or astype(int)"
             )
             raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; {mend}.")
-    return classes, backend.upload(codes)
+    return classes, backend.upload(codes).astype(np.min_scalar_type(-len(classes)))  # they last through the fit
 
 
 def weigh_classes(

@@ -35,8 +35,8 @@ class Classifier(ClassifierMixin, BaseTrees):
             votes, codes, has_weight = fit.out_of_bag
             shares = class_shares(votes, fit.forest, classes, HOST)
             attributes["oob_score_"] = out_of_bag.accuracy(shares, codes, has_weight, classes, settings.oob_score)
-            padded = [np.pad(output, [(0, 0), (0, max(counts) - output.shape[1])]) for output in shares]
-            attributes["oob_decision_function_"] = np.stack(padded, axis=2) if len(shares) > 1 else shares[0]
+            padded = (np.pad(output, [(0, 0), (0, max(counts) - output.shape[1])]) for output in shares)
+            attributes["oob_decision_function_"] = np.stack(list(padded), axis=2) if len(shares) > 1 else shares[0]
         return attributes
 
     def _all_classes(self) -> list[Array]:
@@ -47,13 +47,13 @@ class Classifier(ClassifierMixin, BaseTrees):
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes, in the order of `classes_`. A list of arrays with several outputs."""
-        return _one_or_all(self._walk(X, self._shares))
+        return _one_or_all(self._walk_rows(X, self._shares))
 
     def predict_log_proba(self, X: Any) -> Any:
         def logarithms(table: Table, backend: Backend) -> list[Array]:
             return [backend.xp.log(shares) for shares in self._shares(table, backend)]
 
-        return _one_or_all(self._walk(X, logarithms))
+        return _one_or_all(self._walk_rows(X, logarithms))
 
     def predict(self, X: Any) -> Array:
         """The most probable class. Labels that a GPU cannot hold, such as strings, always come as a host array."""
@@ -65,7 +65,7 @@ class Classifier(ClassifierMixin, BaseTrees):
             winners = [_argmax(output) + first for output, first in zip(shares, firsts, strict=False)]
             return [as_given(backend.xp.stack(winners, axis=1))]
 
-        winners = self._walk(X, places)[0]
+        winners = self._walk_rows(X, places)[0]
         return devices.take(np.concatenate(self._all_classes()), winners)
 
     def __sklearn_tags__(self) -> Tags:
@@ -88,7 +88,7 @@ class Regressor(RegressorMixin, BaseTrees):
 
     def predict(self, X: Any) -> Array:
         """The mean over the trees of the mean target in the row's leaf."""
-        return self._walk(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+        return self._walk_rows(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
 
 
 def _argmax(shares: Array) -> Array:

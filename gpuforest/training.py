@@ -1,4 +1,7 @@
-"""One fit, from input to a forest: code levels, drop weightless rows, bin, grow, prune, and vote out of bag."""
+"""One fit, from input to a forest: code levels, drop weightless rows, bin, grow, prune, and vote out of bag.
+
+The steps are the same whether the table is whole or in parts, and whether the site is this process or a cluster.
+"""
 
 import math
 from dataclasses import replace
@@ -7,20 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Rules, Sampling, TrainingSet
+from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Sampling
 
+from . import bags, categories
 from .binning import bin_table, merged_in_float32
-from .categories import learn_columns, same_columns
-from .devices import cpu_backend
-from .forest import Forest, join, takes_sets
+from .forest import Forest, takes_sets
+from .growing import Plan, Rows, join_forests
 from .history import History, is_same_data, record
-from .parameters import Settings, feature_counts, resolve_categorical, resolve_constraints, resolve_rules
+from .parameters import Settings, resolve_categorical, resolve_constraints, resolve_rules
+from .parts import PartedTable
 from .progress import Progress
-from .pruning import enforce_monotonic, prune
-from .sampling import balance_subsamples, draw_seeds, feature_masks, plan_sampling
+from .sampling import draw_seeds, plan_sampling
+from .sites import Site
 from .tables import Table
 from .targets import Targets
-from .voting import average_votes, out_of_bag_votes, weigh_out_of_bag
 
 
 class OutOfBag(NamedTuple):
@@ -41,116 +44,140 @@ class Data(NamedTuple):
     """The rows that have weight."""
 
     table: Table
-    values: Array  # rows x outputs: targets, or each label's number among its output's `classes`
-    weights: Array | None
+    rows: Rows
     classes: tuple[Array, ...]  # as `Forest.classes`
 
 
 def train(
-    settings: Settings, table: Table, targets: Targets, weights: Array | None, earlier: Fit | None, backend: Backend
+    settings: Settings, table: Table, targets: Targets, weights: Array | None, earlier: Fit | None, site: Site
 ) -> Fit:
     """Grow the trees that an `earlier` fit lacks, or all of them."""
-    progress = Progress(bool(settings.verbose), backend.name)
-    table = _code_levels(settings, table, weights, backend).on(backend)
+    progress, backend = Progress(bool(settings.verbose), site.name), site.backend
+    table = _code_levels(settings, table, weights, site)
     data = _drop_weightless(table, targets, weights, backend)
-    training, sampling, rules = _prepare(settings, data, targets, backend)
-    progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
-
-    facts = [
-        settings.criterion,
-        settings.class_weight == "balanced_subsample",
-        [labels.tolist() for labels in targets.classes],
-    ]
-    rows = data.values, data.weights, data.table.kept
-    history = record(training, sampling, rows, facts, bool(settings.warm_start), backend)
-    if earlier and not (is_same_data(earlier.history, history) and same_columns(earlier.forest.columns, table.columns)):
-        raise ValueError(
-            "warm_start adds trees to a forest, so X, y, the weights, criterion, monotonic_cst, categorical_features, "
-            "bootstrap, max_samples and max_bins must be those of the first fit. To learn from other data, set "
-            "warm_start=False."
-        )
-    seeds = draw_seeds(settings.random_state, settings.n_estimators, earlier.forest.n_trees if earlier else 0)
-    history["seeds"] = np.concatenate([earlier.history["seeds"], seeds]) if earlier else seeds
-
-    forests = [earlier.forest] if earlier else []
-    if len(seeds):
-        forests.append(_grow(settings, data, (training, sampling, rules), seeds, progress, backend))
-    if len(forests) == 2:
-        forests[1].trees = join([forest.trees for forest in forests], settings.n_estimators, cpu_backend(1))
-        forests[1].unclipped_values = np.concatenate([forest.unclipped_values for forest in forests])
-    forest = replace(forests[-1], tree_weights=None if settings.voting == "soft" else np.ones(settings.n_estimators))
-    del training
-
-    votes = None
-    if settings.voting == "weighted":
-        codes = backend.download(data.values[:, 0])
-        tree_weights, votes = weigh_out_of_bag(forest, data.table, codes, sampling, history["seeds"], backend)
-        forest = replace(forest, tree_weights=tree_weights)
-    if not settings.oob_score:
+    (forest, history, _), sampling = _bin_and_grow(settings, data, targets, earlier, progress, site)
+    if settings.voting != "weighted" and not settings.oob_score:
         return Fit(forest, history)
-    if votes is None:
-        votes = backend.download(out_of_bag_votes(forest, data.table, sampling, history["seeds"], backend))
+
+    table = table.on(backend)  # again, since a GPU gives the room that X took to the trees
+    seen = table if data.rows.kept is None else table.only(data.rows.kept)
+    marks = bags.mark_bags(sampling, seen.shape[0], history["seeds"], site)
+    if settings.voting == "weighted":
+        codes = backend.download(data.rows.values[:, 0])
+        tallies = bags.tally_trees(forest, seen, marks, codes, site)
+        forest = replace(forest, tree_weights=bags.accuracies(tallies))
+        if not settings.oob_score:
+            return Fit(forest, history)
+        votes = bags.weighted_votes(forest, seen, marks, codes, tallies, site)
+    else:
+        votes = bags.out_of_bag_votes(forest, seen, marks, site)
     progress.say("scored the rows out of bag")
-    return Fit(forest, history, _add_weightless(forest, votes, table, targets, history["kept"], backend))
+    return Fit(forest, history, _add_weightless(forest, votes, table, targets, history["kept"], site))
 
 
-def _code_levels(settings: Settings, table: Table, weights: Array | None, backend: Backend) -> Table:
+def _code_levels(settings: Settings, table: Table, weights: Array | None, site: Site) -> Table:
     marked = resolve_categorical(settings, table)
+    if not table.kinds and not marked:
+        return table
     is_counted = weights is not None and (marked or "category" in table.kinds)
-    return learn_columns(table, marked, backend.download(weights) > 0 if is_counted else None)
+    has_weight = site.backend.download(weights) > 0 if is_counted else None
+    if not isinstance(table, PartedTable):  # it keeps its codes, where a part is coded each time that it is read
+        return categories.learn_columns(table, marked, has_weight)
+    indices = categories.find_categories(table, marked)
+    counted = site.visit(table, categories.count_levels, indices, by_row=(has_weight,))
+    totals = zip(indices, site.combine(categories.add_levels, counted) if indices else (), strict=True)
+    return categories.with_levels(table, {index: categories.order_levels(table, index, own) for index, own in totals})
 
 
 def _drop_weightless(table: Table, targets: Targets, weights: Array | None, backend: Backend) -> Data:
     """Such rows then change nothing, and nor does a class that only they have."""
     xp, values = backend.xp, targets.values
     if weights is None or weights.min() > 0:
-        return Data(table, values, weights, tuple(np.arange(len(labels)) for labels in targets.classes))
+        return Data(table, Rows(values, weights, None), tuple(np.arange(len(labels)) for labels in targets.classes))
     kept = xp.flatnonzero(weights > 0)
     values, classes = values[kept], []
     for output in range(len(targets.classes)):
         present = xp.unique(values[:, output])
         values[:, output] = xp.searchsorted(present, values[:, output])
-        classes.append(backend.download(present))
-    return Data(table.only(kept), values, weights[kept], tuple(classes))
+        classes.append(backend.download(present).astype(np.int64))
+    return Data(table.only(kept), Rows(values, weights[kept], kept), tuple(classes))
 
 
-def _add_weightless(
-    forest: Forest, votes: Array, table: Table, targets: Targets, kept: Array, backend: Backend
-) -> OutOfBag:
+def _add_weightless(forest: Forest, votes: Array, table: Table, targets: Targets, kept: Array, site: Site) -> OutOfBag:
     """A row without weight is out of every bag."""
-    has_weight = np.ones(table.shape[0], np.bool_)
+    has_weight = np.full(table.shape[0], kept is None)
     if kept is not None:
-        has_weight = np.isin(np.arange(table.shape[0]), kept)
-        others = table.only(backend.upload(np.flatnonzero(~has_weight)))
+        has_weight[kept] = True
+        others = table.only(site.backend.upload(np.flatnonzero(~has_weight)))
         votes, own_votes = np.empty((table.shape[0], votes.shape[1])), votes
         votes[has_weight] = own_votes
-        votes[~has_weight] = backend.download(average_votes(forest, others, backend, fitting=True))
-    return OutOfBag(votes, backend.download(targets.values), has_weight)
+        votes[~has_weight] = bags.votes_of_all(forest, others, site)
+    return OutOfBag(votes, site.backend.download(targets.values), has_weight)
 
 
-def _prepare(settings: Settings, data: Data, given: Targets, backend: Backend) -> tuple[TrainingSet, Sampling, Rules]:
+def _bin_and_grow(
+    settings: Settings, data: Data, targets: Targets, earlier: Fit | None, progress: Progress, site: Site
+) -> tuple[Fit, Sampling]:
+    """The bins last as long as this call."""
+    plan = _prepare(settings, data, targets, site)
+    is_narrow, sampling = data.table.dtype is np.float32, plan.sampling
+    merged = np.empty((0, 3)) if is_narrow else merged_in_float32(plan.training.levels, site.backend)
+    placed = site.place(plan)
+    del plan  # a cluster can then drop the pieces that it made the bins from
+    labels = [own.tolist() for own in targets.classes]
+    facts = [settings.criterion, settings.class_weight == "balanced_subsample", labels]
+    (history,) = site.results([site.start(_record, placed, facts)])
+    progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
+
+    if earlier:
+        _refuse_other_data(earlier, history, data.table)
+    seeds = draw_seeds(settings.random_state, settings.n_estimators, earlier.forest.n_trees if earlier else 0)
+    history["seeds"] = np.concatenate([earlier.history["seeds"], seeds]) if earlier else seeds
+    forests = [earlier.forest] if earlier else []
+    if len(seeds):
+        forests.append(site.grow(placed, seeds, progress))
+    forest = forests[0] if len(forests) == 1 else join_forests(forests, settings.n_estimators)
+    tree_weights = None if settings.voting == "soft" else np.ones(settings.n_estimators)
+    return Fit(replace(forest, tree_weights=tree_weights, merged=merged), history), sampling
+
+
+def _record(plan: Plan, facts: list[Any], backend: Backend) -> History:
+    return record(plan.training, plan.sampling, plan.rows, facts, bool(plan.settings.warm_start), backend)
+
+
+def _refuse_other_data(earlier: Fit, history: History, table: Table) -> None:
+    if not (is_same_data(earlier.history, history) and categories.same_columns(earlier.forest.columns, table.columns)):
+        raise ValueError(
+            "warm_start adds trees to a forest, so X, y, the weights, criterion, monotonic_cst, categorical_features, "
+            "bootstrap, max_samples and max_bins must be those of the first fit. To learn from other data, set "
+            "warm_start=False."
+        )
+
+
+def _prepare(settings: Settings, data: Data, given: Targets, site: Site) -> Plan:
     """What the kernels grow from. Several outputs are grown as regression on a matrix, with classes one-hot."""
-    xp, (n_rows, n_outputs), n_classes = backend.xp, data.values.shape, sum(map(len, data.classes))
-    constraints = resolve_constraints(settings, data.table, sum(map(len, given.classes)), n_outputs)
+    backend, (table, (values, weights, _), classes) = site.backend, data
+    xp, (n_rows, n_outputs), n_classes = backend.xp, values.shape, sum(map(len, classes))
+    constraints = resolve_constraints(settings, table, sum(map(len, given.classes)), n_outputs)
     if n_outputs > 1 and settings.voting != "soft":
         raise ValueError(f"voting={settings.voting!r} takes one output, and y has {n_outputs}. Use voting='soft'.")
 
-    targets, outputs = data.values[:, 0], xp.empty((0, 0))
+    targets, outputs = values[:, 0], xp.empty((0, 0))
     if n_outputs > 1:
-        one_hot = [data.values[:, output, None] == xp.arange(len(own)) for output, own in enumerate(data.classes)]
-        outputs = xp.ascontiguousarray(xp.concatenate(one_hot, axis=1) if one_hot else data.values, np.float64)
+        one_hot = [values[:, output, None] == xp.arange(len(own)) for output, own in enumerate(classes)]
+        outputs = xp.ascontiguousarray(xp.concatenate(one_hot, axis=1) if one_hot else values, np.float64)
         targets, n_classes = xp.zeros(n_rows, np.float32), 0
     elif n_classes:
         targets = targets.astype(np.float32 if n_classes <= 2**24 else np.float64)
 
-    sampling = plan_sampling(settings.bootstrap, settings.max_samples, data.weights, targets, n_classes, backend)
-    rules = resolve_rules(settings, data.table.shape, sampling.total_weight, _greatest_impurity(settings, data))
-    training = bin_table(
-        data.table, xp.ascontiguousarray(targets), int(settings.max_bins), backend, takes_sets(data.table.columns)
-    )
+    sampling = plan_sampling(settings.bootstrap, settings.max_samples, weights, targets, n_classes, backend)
+    rules = resolve_rules(settings, table.shape, sampling.total_weight, _greatest_impurity(settings, data))
+    targets, sets = xp.ascontiguousarray(targets), takes_sets(table.columns)
+    training = bin_table(table.on(backend), targets, int(settings.max_bins), backend, sets, site)
+    training = training._replace(outputs=outputs, constraints=backend.upload(constraints))
     rules = rules._replace(n_classes=n_classes, n_channels=outputs.shape[1])
-    rules = rules._replace(is_monotonic=int(len(constraints) > 0), has_sets=int(training.takes_sets.size > 0))
-    return training._replace(outputs=outputs, constraints=backend.upload(constraints)), sampling, rules
+    rules = rules._replace(is_monotonic=int(len(constraints) > 0), has_sets=int(sets.size > 0))
+    return Plan(training, sampling, data.rows, rules, settings, classes, table.columns)
 
 
 def _greatest_impurity(settings: Settings, data: Data) -> float:
@@ -160,26 +187,5 @@ def _greatest_impurity(settings: Settings, data: Data) -> float:
     if data.classes:
         n_classes = max(map(len, data.classes))
         return math.log2(n_classes) if settings.criterion == ENTROPY else 1 - 1 / n_classes
-    least, greatest = float(data.values.min()), float(data.values.max())
+    least, greatest = float(data.rows.values.min()), float(data.rows.values.max())
     return greatest / math.e if settings.criterion == POISSON else (greatest - least) ** 2 / 4
-
-
-def _grow(settings: Settings, data: Data, plan: tuple, seeds: Array, progress: Progress, backend: Backend) -> Forest:
-    (training, sampling, rules), n_features = plan, data.table.shape[1]
-    masks = feature_masks(seeds, n_features, feature_counts(settings, n_features)[0])
-    groups: Any = [(slice(None), sampling)]
-    if settings.class_weight == "balanced_subsample" and settings.bootstrap:
-        groups = balance_subsamples(sampling, data.values, seeds, backend)
-    batches = (batch for some, own in groups for batch in backend.grow(training, own, rules, seeds[some], masks[some]))
-    trees = join(progress.count(batches, len(seeds)), len(seeds), backend)
-
-    forest = Forest(trees, n_features, rules.criterion, data.classes, data.values.shape[1], columns=data.table.columns)
-    if data.classes:
-        forest.trees = trees._replace(leaf_errors=np.empty(0))
-    cpu = cpu_backend(settings.n_jobs)
-    forest = prune(forest, cpu, settings.min_impurity_decrease, settings.max_leaf_nodes, settings.ccp_alpha)
-    if rules.is_monotonic:
-        forest = enforce_monotonic(forest, backend.download(training.constraints))
-    if data.table.dtype is not np.float32:
-        forest.merged = merged_in_float32(training.levels, backend)
-    return forest

@@ -1,0 +1,135 @@
+"""Vote on each training row with the trees that never drew it.
+
+Which those are is noted first, in a bit per row and tree. So the table is read once, however many trees there are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array, Sampling
+
+from .blocks import slices, stack
+from .devices import move_arrays
+from .forest import Forest
+from .sites import Job, Site
+from .tables import Table
+from .voting import average_votes, row_slices
+
+# Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
+LEAST_WEIGHT = 2.0**-30
+BITS = 8
+
+
+def mark_bags(sampling: Sampling, n_rows: int, seeds: Array, site: Site) -> Array:
+    """Bytes x rows: tree t's bit, t % 8 of byte t // 8, is set for each row that it drew."""
+    pieces = site.divide(_mark_some, site.share((sampling, n_rows)), seeds, BITS)
+    return stack(pieces, -(-len(seeds) // BITS), site.backend.xp.empty)
+
+
+def _mark_some(draws: tuple[Sampling, int], seeds: Array, backend: Backend) -> Array:
+    sampling, n_rows = move_arrays(draws, backend.upload)
+    bags = backend.xp.zeros((-(-len(seeds) // BITS), n_rows), np.uint8)
+    for chosen in slices(len(seeds), max(backend.block_cells // n_rows, backend.n_threads)):
+        drawn = (backend.count_draws(sampling, n_rows, seeds[chosen]) > 0).view(np.uint8)
+        for first in range(min(BITS, len(drawn))):
+            (byte, bit), own = divmod(chosen.start + first, BITS), drawn[first::BITS]
+            bags[byte : byte + len(own)] |= own * (1 << bit)
+    return bags
+
+
+def _groups(n_trees: int, bags: Array, backend: Backend) -> Iterator[tuple[range, Array]]:
+    """A few trees at a time, with trees x rows of numbers that are 0 where a tree never drew a row."""
+    for chosen in slices(n_trees, backend.block_cells // bags.shape[1]):
+        trees = np.arange(chosen.start, chosen.stop)
+        bits = backend.upload((1 << trees % BITS).astype(np.uint8)[:, None])
+        yield range(n_trees)[chosen], bags[backend.upload(trees // BITS)] & bits
+
+
+def _by_row(table: Table, site: Site, job: Job, forest: Forest, *shared: Array, by_row: tuple = ()) -> Array:
+    """A job's results for all rows, on the host. It gets a twin of the forest, whose device copy ends with the call."""
+    pieces = site.results(site.visit(table, job, replace(forest), *shared, by_row=by_row))
+    return stack(pieces, table.shape[0], np.empty)
+
+
+def out_of_bag_votes(forest: Forest, table: Table, bags: Array, site: Site) -> Array:
+    """As `average_votes` for the training rows, each over the trees that never drew it. NaN where there are none."""
+    return _by_row(table, site, _vote_out_of_bag, forest, by_row=(bags,))
+
+
+def _vote_out_of_bag(table: Table, forest: Forest, bags: Array, backend: Backend) -> Array:
+    model, bags, xp = forest.on(backend), backend.upload(bags), backend.xp
+    votes = xp.zeros((table.shape[0], forest.n_votes))
+
+    def vote(rows: slice) -> None:
+        block, n_voters = table.block(rows), xp.zeros(rows.stop - rows.start)
+        for trees, drawn in _groups(forest.n_trees, bags[:, rows], backend):
+            backend.add_votes(model, trees, block, drawn.astype(np.int32), votes[rows])
+            n_voters += (drawn == 0).sum(axis=0, dtype=np.int32)
+        votes[rows] /= xp.where(n_voters > 0, n_voters, np.nan)[:, None]
+
+    list(backend.map(vote, row_slices(table, backend)))
+    return backend.download(votes)
+
+
+def votes_of_all(forest: Forest, table: Table, site: Site) -> Array:
+    """For rows that are out of every bag."""
+    return _by_row(table, site, _vote_with_all, forest)
+
+
+def _vote_with_all(table: Table, forest: Forest, backend: Backend) -> Array:
+    return backend.download(average_votes(forest, table, backend, fitting=True))
+
+
+def tally_trees(forest: Forest, table: Table, bags: Array, codes: Array, site: Site) -> Array:
+    """2 x trees: how many of the rows out of its bag each tree gets right, and how many there are."""
+    return sum(site.results(site.visit(table, _tally, replace(forest), forest.winners(), by_row=(bags, codes))))
+
+
+def accuracies(tallies: Array) -> Array:
+    return np.maximum(tallies[0] / np.maximum(tallies[1], 1), LEAST_WEIGHT)
+
+
+def _predictions(
+    table: Table, rows: slice, forest: Forest, winners: Array, bags: Array, backend: Backend
+) -> Iterator[tuple[int, Array, Array]]:
+    """Each tree, those of the rows that it never drew, and the classes that it gives them. On the host."""
+    model, block = forest.on(backend), table.block(rows)
+    for trees, drawn in _groups(forest.n_trees, backend.upload(bags[:, rows]), backend):
+        leaves, is_unseen = backend.download(backend.find_leaves(model, trees, block).T), backend.download(drawn == 0)
+        for index, tree in enumerate(trees):
+            unseen = np.flatnonzero(is_unseen[index])
+            yield tree, rows.start + unseen, winners[forest.trees.node_starts[tree] :][leaves[index][unseen]]
+
+
+def _tally(table: Table, forest: Forest, winners: Array, bags: Array, codes: Array, backend: Backend) -> Array:
+    def tally(rows: slice) -> Array:
+        found = _predictions(table, rows, forest, winners, bags, backend)
+        return np.array([(np.count_nonzero(classes == codes[unseen]), len(unseen)) for _, unseen, classes in found]).T
+
+    return sum(backend.map(tally, row_slices(table, backend)))
+
+
+def weighted_votes(forest: Forest, table: Table, bags: Array, codes: Array, tallies: Array, site: Site) -> Array:
+    """The out-of-bag votes of trees that weigh as much as their accuracy.
+
+    A row's own vote must not profit from being right about it. So there a tree has its accuracy on the other rows.
+    """
+    weights = np.stack([accuracies(tallies - [[is_right], [1]]) for is_right in (0, 1)], axis=1)
+    return _by_row(table, site, _vote_by_weight, forest, forest.winners(), weights, by_row=(bags, codes))
+
+
+def _vote_by_weight(
+    table: Table, forest: Forest, winners: Array, weights: Array, bags: Array, codes: Array, backend: Backend
+) -> Array:
+    votes = np.zeros((table.shape[0], max(forest.n_classes, 2)))
+
+    def vote(rows: slice) -> None:
+        for tree, unseen, classes in _predictions(table, rows, forest, winners, bags, backend):
+            votes[unseen, classes] += weights[tree].take(classes == codes[unseen])
+
+    list(backend.map(vote, row_slices(table, backend)))
+    totals = votes.sum(axis=1, keepdims=True)
+    return votes[:, -forest.n_votes :] / np.where(totals > 0, totals, np.nan)
