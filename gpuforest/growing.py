@@ -58,7 +58,8 @@ def grow_forest(plan: Plan, seeds: Array, backend: Backend, progress: Progress |
 
 def join_forests(forests: Iterable[Forest], n_trees: int, progress: Progress | None = None) -> Forest:
     """Each is copied as it arrives. All else that the result knows is what the last one knew."""
-    unclipped, latest = [], []
+    unclipped: list[Array] = []
+    latest: list[Forest] = []
 
     def batches() -> Iterator[Trees]:
         for forest in forests:

@@ -18,7 +18,13 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 
 class BadCell(ValueError):
     def __init__(self, name: str, text: pa.Array, row: int, expected: str, mend: str) -> None:
-        super().__init__(f"Column {name!r} has {text[row].as_py()[:60]!r} in row {row + 1}, not {expected}. {mend}")
+        self.row, self.found = row, f"Column {name!r} has {text[row].as_py()[:60]!r}"
+        self.wanted = f"not {expected}. {mend}"
+        super().__init__(f"{self.found} in row {row + 1}, {self.wanted}")
+
+    def within(self, file: object, first_row: int) -> str:
+        """The message, if the text is a file's from `first_row` on."""
+        return f"{self.found} in row {first_row + self.row + 1} of {file}, {self.wanted}"
 
 
 def tidy(column: pa.ChunkedArray, options: Namespace, known: Sequence[Any] = ()) -> pa.Array:
@@ -28,7 +34,8 @@ def tidy(column: pa.ChunkedArray, options: Namespace, known: Sequence[Any] = ())
     """
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         numbers = column if pa.types.is_floating(column.type) else column.cast(pa.float64(), safe=False)
-        return pc.if_else(pc.is_nan(numbers), None, numbers).combine_chunks()
+        is_nan = pc.is_nan(numbers)
+        return (pc.if_else(is_nan, None, numbers) if pc.any(is_nan).as_py() else numbers).combine_chunks()
     if not pa.types.is_string(column.type):
         return column.combine_chunks()
     given = column.cast(pa.large_string()).combine_chunks()
@@ -59,10 +66,12 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, f"^(?:{pattern})$")
 
 
-def parse(name: str, text: pa.Array, kind: str, options: Namespace, otherwise: str = "") -> pa.Array:
-    """`otherwise` is one more way to mend a bad cell, for the message."""
+def parse(
+    name: str, text: pa.Array, kind: str, options: Namespace, otherwise: str = "", quiet: bool = False
+) -> pa.Array:
+    """`otherwise` is one more way to mend a bad cell, for the message. If `quiet`, there are no warnings."""
     if kind == "number":
-        return _parse_numbers(name, text, options, otherwise)
+        return _parse_numbers(name, text, options, otherwise, quiet)
 
     def read_datetime(cell: str) -> datetime:
         try:
@@ -99,7 +108,7 @@ def parse(name: str, text: pa.Array, kind: str, options: Namespace, otherwise: s
     return pa.array(values, dtype).take(coded.indices)
 
 
-def _parse_numbers(name: str, text: pa.Array, options: Namespace, otherwise: str) -> pa.Array:
+def _parse_numbers(name: str, text: pa.Array, options: Namespace, otherwise: str, quiet: bool) -> pa.Array:
     if options.thousands == options.decimal:
         raise ValueError(f"--thousands and --decimal are both {options.decimal!r}. Pass the other --decimal.")
     row = matching(text, number_pattern(options.decimal, options.thousands)).index(False).as_py()
@@ -107,7 +116,7 @@ def _parse_numbers(name: str, text: pa.Array, options: Namespace, otherwise: str
         raise BadCell(name, text, row, "a number", f"{_number_mend(text[row].as_py())}.{otherwise}")
     if options.thousands:
         text = pc.replace_substring(text, options.thousands, "")
-    else:
+    elif not quiet:
         _warn_of_thousands(name, text[:SAMPLE_CELLS].drop_null(), options.decimal)
     if options.decimal == ",":
         text = pc.replace_substring(text, ",", ".")

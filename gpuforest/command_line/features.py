@@ -4,8 +4,10 @@ import re
 import unicodedata
 import warnings
 from argparse import Namespace
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,9 +31,24 @@ MOST_CELLS = 0.9
 FEW_WORDS = 3
 
 
-def guess_kind(name: str, text: pa.Array, options: Namespace) -> str:
-    counts = text.drop_null().value_counts()
-    values, n_cells = counts.field("values"), len(text) - text.null_count
+class Counts(NamedTuple):
+    """A column's distinct values, in the order in which they first appear."""
+
+    values: pa.Array
+    n_rows: np.ndarray
+    n_labelled: np.ndarray  # of those rows
+
+
+def count_values(column: pa.Array, n_rows: np.ndarray | None = None, n_labelled: np.ndarray | None = None) -> Counts:
+    """By default, each cell stands for one row, which has a label."""
+    coded = column.dictionary_encode()
+    size = len(coded.dictionary)
+    places = coded.indices.fill_null(size).to_numpy()
+    return Counts(coded.dictionary, *(np.bincount(places, own, size)[:size] for own in (n_rows, n_labelled)))
+
+
+def guess_kind(name: str, counts: Counts, options: Namespace) -> str:
+    values, n_cells = counts.values, counts.n_rows.sum()
     looks = _LOOKS
     if options.date_format:
         shape = re.sub(r"%.", r"[\\pL\\d+:]+", re.escape(options.date_format))
@@ -41,7 +58,7 @@ def guess_kind(name: str, text: pa.Array, options: Namespace) -> str:
     best, most = "category", 0
     for kind, pattern in looks.items():
         fits = matching(values, pattern)
-        n_fitting, n_words = pc.sum(counts.field("counts").filter(fits), min_count=0).as_py(), fits.false_count
+        n_fitting, n_words = counts.n_rows[fits.to_numpy(zero_copy_only=False)].sum(), fits.false_count
         if n_fitting > most and (n_fitting >= MOST_CELLS * n_cells or n_words <= min(FEW_WORDS, fits.true_count - 1)):
             best, most = kind, n_fitting
     if best == "category":
@@ -54,24 +71,44 @@ def guess_kind(name: str, text: pa.Array, options: Namespace) -> str:
     return best
 
 
+def refuse_type(name: str, dtype: pa.DataType) -> None:
+    if pa.types.is_nested(dtype) or pa.types.is_binary(dtype) or pa.types.is_interval(dtype):
+        raise ValueError(f"Column {name!r} holds {dtype}, which a forest cannot use. Pass --drop {name!r}.")
+
+
+def is_all_numbers(text: pa.Array, options: Namespace) -> bool:
+    """The usual case, which needs no hashing."""
+    return matching(text, number_pattern(options.decimal)).false_count == 0
+
+
+def choose_kind(name: str, counts: Counts, is_category: bool, options: Namespace) -> str:
+    """For a column of text."""
+    kind = "category" if is_category else guess_kind(name, counts, options)
+    if kind == "category":
+        _warn_of_near_twins(name, counts.values)
+    return kind
+
+
+def read_as(name: str, column: pa.Array, kind: str | None, options: Namespace, quiet: bool = False) -> pa.Array:
+    """A tidy column, as the kind that was chosen for its text."""
+    if kind is None or kind == "category":
+        return column
+    return parse(name, column, kind, options, f" For categories, pass --categorical {name!r}.", quiet)
+
+
 def read_new_column(name: str, column: pa.Array, is_category: bool, options: Namespace) -> pa.Array:
-    """A tidy column, as the kind that its values suggest."""
-    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type) or pa.types.is_interval(column.type):
-        raise ValueError(f"Column {name!r} holds {column.type}, which a forest cannot use. Pass --drop {name!r}.")
+    """A whole tidy column, as the kind that its values suggest."""
+    refuse_type(name, column.type)
     if not is_text(column):
         return column
-    if not is_category:
-        if matching(column, number_pattern(options.decimal)).false_count == 0:  # the usual case, without hashing
-            return parse(name, column, "number", options)
-        if (kind := guess_kind(name, column, options)) != "category":
-            return parse(name, column, kind, options, f" For categories, pass --categorical {name!r}.")
-    _warn_of_near_twins(name, column)
-    return column
+    is_plain = not is_category and is_all_numbers(column, options)
+    kind = "number" if is_plain else choose_kind(name, count_values(column), is_category, options)
+    return read_as(name, column, kind, options)
 
 
-def _warn_of_near_twins(name: str, text: pa.Array) -> None:
+def _warn_of_near_twins(name: str, levels: pa.Array) -> None:
     seen: dict[str, str] = {}
-    for level in text.unique().drop_null().to_pylist():
+    for level in levels.to_pylist():
         twin = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
         if twin != level:
             warnings.warn(f"Column {name!r} has both {twin!r} and {level!r}, which stay apart.", stacklevel=1)
@@ -86,20 +123,56 @@ def feature_names(model: Any) -> list[str]:
     return list(model.feature_names_in_)
 
 
+class FeatureReader:
+    """Reads a model's columns from one table after another, and then warns once of what was odd in them all."""
+
+    def __init__(self, head: pa.Table, model: Any, options: Namespace) -> None:
+        self.names, self.options = feature_names(model), options
+        self.spellings = find_columns(head, self.names)
+        kinds = model.forest_.columns or [("number", None)] * len(self.names)
+        self.kinds = [(kind, None if levels is None else levels.tolist()) for kind, levels in kinds]
+        self.n_rows = 0
+        self.n_missing, self.n_unseen = Counter[str](), Counter[str]()
+        self.examples: dict[str, list[Any]] = {name: [] for name in self.names}
+
+    def read(self, table: pa.Table) -> pa.Table:
+        """The model's columns, in its order, each of the kind that it had in training."""
+        columns = {}
+        for name, own, (kind, levels) in zip(self.names, self.spellings, self.kinds, strict=True):
+            column = tidy(table[own], self.options, levels or ())
+            self.n_missing[name] += column.null_count
+            if levels is not None:
+                column = like(name, column, pa.array(levels), self.options)
+                self._note_unseen(name, column, set(levels))
+            elif is_text(column):
+                column = parse(name, column, kind, self.options, quiet=self.n_rows > 0)
+            columns[name] = column
+        self.n_rows += table.num_rows
+        return pa.table(columns)
+
+    def _note_unseen(self, name: str, column: pa.Array, known: set[Any]) -> None:
+        if unseen := [value for value in column.unique().drop_null().to_pylist() if value not in known]:
+            self.n_unseen[name] += pc.is_in(column, pa.array(unseen, column.type)).true_count
+            self.examples[name] = list(dict.fromkeys(self.examples[name] + unseen))[:3]
+
+    def warn(self) -> None:
+        for name in self.names:
+            if self.n_missing[name] == self.n_rows > 1:
+                warnings.warn(f"Column {name!r} has no values.", stacklevel=1)
+            if self.n_unseen[name]:
+                warnings.warn(
+                    f"Column {name!r} has values that training never saw in {self.n_unseen[name]:,} of "
+                    f"{self.n_rows:,} rows, such as {listed(self.examples[name])}. They count as missing.",
+                    stacklevel=1,
+                )
+
+
 def read_features(table: pa.Table, model: Any, options: Namespace) -> pa.Table:
-    """The model's columns, in its order, each of the kind that it had in training."""
-    names, columns = feature_names(model), {}
-    kinds = model.forest_.columns or [("number", None)] * len(names)
-    for name, own, (kind, levels) in zip(names, find_columns(table, names), kinds, strict=True):
-        column = tidy(table[own], options, () if levels is None else levels.tolist())
-        if column.null_count == len(column) > 1:
-            warnings.warn(f"Column {name!r} has no values.", stacklevel=1)
-        if levels is None:
-            columns[name] = parse(name, column, kind, options) if is_text(column) else column
-        else:
-            columns[name] = like(name, column, pa.array(levels.tolist()), options)
-            _warn_of_unseen(name, columns[name], levels.tolist())
-    return pa.table(columns)
+    """As `FeatureReader`, for all the data at once."""
+    reader = FeatureReader(table, model, options)
+    X = reader.read(table)
+    reader.warn()
+    return X
 
 
 def like(name: str, column: pa.Array, known: pa.Array, options: Namespace) -> pa.Array:
@@ -112,14 +185,3 @@ def like(name: str, column: pa.Array, known: pa.Array, options: Namespace) -> pa
         return column.cast(pa.int64())  # ids may be too long for a float
     kinds = {"boolean": pa.types.is_boolean, "date": pa.types.is_date, "datetime": pa.types.is_timestamp}
     return parse(name, column, next((kind for kind, is_of in kinds.items() if is_of(known.type)), "number"), options)
-
-
-def _warn_of_unseen(name: str, column: pa.Array, levels: list[Any]) -> None:
-    known = set(levels)
-    if unseen := [value for value in column.unique().drop_null().to_pylist() if value not in known]:
-        n_rows = pc.is_in(column, pa.array(unseen, column.type)).true_count
-        warnings.warn(
-            f"Column {name!r} has values that training never saw in {n_rows:,} of {len(column):,} rows, such as "
-            f"{listed(unseen[:3])}. They count as missing.",
-            stacklevel=1,
-        )

@@ -1,16 +1,22 @@
-"""Read a file with one call to DuckDB, and find its columns by name. Cells of text files stay text."""
+"""Read files with DuckDB, large Parquet ones in pieces, and find columns by name. Cells of text files stay text."""
 
 import glob
+import itertools
 import re
 import unicodedata
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
+
+from ..blocks import slices
+from .cells import BadCell
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
@@ -20,6 +26,42 @@ _LAYOUT = (
     "Pass --separator to name the separator, or --skip-rows N if lines stand above the table."
 )
 _SHOWN_NAMES = 12
+# A Parquet file of up to this many cells is read once, and kept. Larger ones are read in pieces, once for each pass.
+WHOLE_CELLS = 2**25
+PIECE_CELLS = 2**24
+
+
+class Piece(NamedTuple):
+    """Some rows of one file."""
+
+    path: Path
+    rows: range
+    head: pa.Table  # the columns of all files, with the piece's rows if it holds them, and otherwise none
+
+    def read(self, names: list[str] | None = None) -> pa.Table:
+        wanted = self.head if names is None else self.head.select(names)
+        if wanted.num_rows:
+            return wanted
+        own = _clean_names(_read_parquet(self.path, "*", "LIMIT 0")).column_names
+        places = ", ".join(f"#{own.index(name) + 1}" for name in wanted.column_names)
+        table = _read_parquet(self.path, places, f"LIMIT {len(self.rows)} OFFSET {self.rows.start}")
+        return table.rename_columns(wanted.column_names).cast(wanted.schema, safe=False)
+
+    def held(self, names: list[str] | None = None) -> "Piece":
+        return self._replace(head=self.read(names))
+
+    def first(self, n_rows: int) -> "Piece":
+        return Piece(self.path, self.rows[:n_rows], self.head[:n_rows])
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """A bad cell is then named by its file, and its row there."""
+        try:
+            yield
+        except BadCell as error:
+            raise ValueError(
+                error.within(self.path, self.rows.start) if is_parquet(self.path) else str(error)
+            ) from None
 
 
 def is_parquet(path: Path) -> bool:
@@ -30,26 +72,103 @@ def compression(path: Path) -> str | None:
     return _COMPRESSIONS.get(path.suffix.lower())
 
 
+def list_files(options: Namespace) -> list[Path]:
+    files = [file for path in options.data for file in (_list_folder(path) if path.is_dir() else [path])]
+    for path in files:
+        if not path.is_file():
+            raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
+        if path.suffix.lower() in _UNREADABLE:
+            raise ValueError(f"{path} is a {path.suffix} file. Save the table as CSV (plain, .gz or .zst) or Parquet.")
+        if len(files) > 1 and not is_parquet(path):
+            raise ValueError(f"Several files must all be Parquet, and {path} is not.")
+    return files
+
+
+def _list_folder(folder: Path) -> list[Path]:
+    """By name, with part.2 before part.10. Spark and others hide their bookkeeping behind _ and a period."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith(("_", "."))]
+    if inner := sorted(path.name for path in paths if path.is_dir()):
+        raise ValueError(
+            f"{folder} has folders in it, such as {inner[0]!r}. Name the files instead, as in {folder}/*/*.parquet. "
+            "Values in the names of folders are not read."
+        )
+    if not any(map(is_parquet, paths)):
+        raise ValueError(f"{folder} is a folder without Parquet files.")
+    return sorted(filter(is_parquet, paths), key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(30), path.name))
+
+
+def open_data(options: Namespace, may_hold: bool = True) -> list[Piece]:
+    """At least one piece, and none that is empty. A text file is one piece, which holds its rows."""
+    files = list_files(options)
+    if is_parquet(files[0]):
+        pieces = _cut_parquet(files, may_hold)
+    else:
+        table = _clean_names(_read(files[0], "read_csv", _csv_arguments(files[0], options)))
+        pieces = [Piece(files[0], range(table.num_rows), table)] if table.num_rows else []
+    if not pieces:
+        raise ValueError(f"{', '.join(map(str, options.data))} has no rows of data.")
+    if pieces[-1].head.num_rows:
+        _warn_of_totals(pieces[-1].head)
+    return pieces
+
+
 def read_file(options: Namespace) -> pa.Table:
-    path = options.data
-    if not path.is_file():
-        raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
-    if path.suffix.lower() in _UNREADABLE:
-        raise ValueError(f"{path} is a {path.suffix} file. Save the table as CSV (plain, .gz or .zst) or Parquet.")
+    """All the data at once."""
+    return pa.concat_tables(piece.read() for piece in open_data(options))
 
-    function, arguments = ("read_parquet", {}) if is_parquet(path) else ("read_csv", _csv_arguments(options))
-    query = f"FROM {function}($path, hive_partitioning=false{''.join(f', {name}=${name}' for name in arguments)})"
-    # An absolute path is never taken for an address, nor an escaped one for a pattern.
-    arguments["path"] = glob.escape(str(path.absolute()))
+
+def _cut_parquet(files: list[Path], may_hold: bool) -> list[Piece]:
+    head = _common_head(files)
+    lengths = [_read_parquet(path, "count(*)")[0][0].as_py() for path in files]
+    if may_hold and len(files) == 1 and 0 < lengths[0] * head.num_columns <= WHOLE_CELLS:
+        return [Piece(files[0], range(lengths[0]), _clean_names(_read_parquet(files[0], "*")))]
+    return [
+        Piece(path.absolute(), range(length)[rows], head)
+        for path, length in zip(files, lengths, strict=True)
+        for rows in slices(length, PIECE_CELLS // head.num_columns)
+    ]
+
+
+def _common_head(files: list[Path]) -> pa.Table:
+    """No rows, and each column in a type that holds its values in all files."""
+    heads = [_clean_names(_read_parquet(path, "*", "LIMIT 0")) for path in files]
+    for path, head in zip(files, heads, strict=True):
+        if odd := sorted(set(head.column_names) ^ set(heads[0].column_names)):
+            raise ValueError(
+                f"The files must have the same columns. Only one of {files[0]} and {path} has {listed(odd)}."
+            )
+    if all(head.schema == heads[0].schema for head in heads):
+        return heads[0]
+    arguments = {"path": list(map(_as_literal, files)), "union_by_name": True}
+    return _clean_names(_read(files[0], "read_parquet", arguments, "*", "LIMIT 0"))
+
+
+def _clean_names(table: pa.Table) -> pa.Table:
+    """A name that then repeats gets a suffix, as DuckDB gives one to those that repeat as they are."""
+    names: dict[str, None] = {}
+    for given in table.column_names:
+        name = unicodedata.normalize("NFC", given.strip())
+        spellings = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
+        names[next(own for own in spellings if own not in names)] = None
+    return table.rename_columns(list(names))
+
+
+def _as_literal(path: Path) -> str:
+    """An absolute path is never taken for an address, nor an escaped one for a pattern."""
+    return glob.escape(str(path.absolute()))
+
+
+def _read_parquet(path: Path, columns: str, rows: str = "") -> pa.Table:
+    return _read(path, "read_parquet", {}, columns, rows)
+
+
+def _read(path: Path, function: str, arguments: dict[str, object], columns: str = "*", rows: str = "") -> pa.Table:
+    named = "".join(f", {name}=${name}" for name in arguments if name != "path")
+    query = f"SELECT {columns} FROM {function}($path, hive_partitioning=false{named}) {rows}"
     try:
-        table = _run(query, arguments)
+        return _run(query, {"path": _as_literal(path)} | arguments)
     except duckdb.Error as error:
-        raise ValueError(f"Cannot read {path}: {_explain(str(error), options)}") from error
-
-    if not table.num_rows:
-        raise ValueError(f"{path} has no rows of data.")
-    _warn_of_totals(table)
-    return table.rename_columns([unicodedata.normalize("NFC", name.strip()) for name in table.column_names])
+        raise ValueError(f"Cannot read {path}: {_explain(str(error), arguments.get('encoding', 'utf-8'))}") from error
 
 
 def _run(query: str, arguments: dict[str, object]) -> pa.Table:
@@ -62,7 +181,7 @@ def _run(query: str, arguments: dict[str, object]) -> pa.Table:
             connection.interrupt()
 
 
-def _csv_arguments(options: Namespace) -> dict[str, object]:
+def _csv_arguments(path: Path, options: Namespace) -> dict[str, object]:
     """DuckDB detects only the separator and the header. Left to guess `skip` or `comment`, it drops rows unseen."""
     arguments = {
         "all_varchar": True,
@@ -73,21 +192,23 @@ def _csv_arguments(options: Namespace) -> dict[str, object]:
         "quote": options.quote,
         "escape": options.quote,
         "encoding": options.encoding,
-        "compression": compression(options.data),
+        "compression": compression(path),
     }
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _explain(message: str, options: Namespace) -> str:
+def _explain(message: str, encoding: object) -> str:
     """DuckDB's messages fill a page, and name its own options."""
     if re.search(r"Invalid unicode|not \S+ encoded|does not support the encoding", message):
-        return f"it is not readable as {options.encoding}. Pass --encoding latin-1 or utf-16, or save it as UTF-8."
+        return f"it is not readable as {encoding}. Pass --encoding latin-1 or utf-16, or save it as UTF-8."
     if fields := re.search(r"Line: (\d+).*Expected Number of Columns: (\d+) Found: (\d+)", message, re.DOTALL):
         return "line {} should have {} fields, and has {}. Mend it, or pass --separator or --quote.".format(
             *fields.groups()
         )
     if line := re.search(r"Line: (\d+).*unterminated quote", message, re.DOTALL):
         return f"line {line[1]} has a quote that is not closed. Mend it, or pass --quote ''."
+    if "No files found" in message:  # `list_files` found it
+        return "the file is not there. On a cluster, every worker must find it under this path."
     if "sniffing" in message or "state machine" in message:
         return f"its lines do not form a table. {_LAYOUT}"
     return message.partition("\n")[0]

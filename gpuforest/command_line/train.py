@@ -1,18 +1,24 @@
 """`gpuforest train`: say what was understood of a table, fit a forest to it, and save that."""
 
 import time
-import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .cells import is_text, tidy
-from .features import read_new_column
+from ..parameters import read_settings
+from ..parts import join_parts, outline
+from ..sites import Runner, run_here
+from ..tables import Table, read_table
+from .cells import SAMPLE_CELLS
 from .labels import describe_rows, guess_task, labelled_rows, read_amounts, read_classes
 from .options import ESTIMATORS, flag, forest_parameters
-from .reading import find_columns, listed, read_file
+from .reading import Piece, find_columns, list_files, listed, open_data
+from .survey import Column, Mapper, decide_columns, glance, read_columns, read_labelled, tidy_table
 from .writing import check_output, show
 
 TOP_FEATURES = 10
@@ -20,44 +26,72 @@ _KINDS = {"bool": "boolean", "date": "date", "timestamp": "datetime", "time": "t
 
 
 def run(options: Namespace) -> None:
-    check_output(options.output, options.data)
-    table = read_file(options)
-    (target,), dropped = find_columns(table, [options.target]), find_columns(table, options.drop)
-    categorical = find_columns(table, options.categorical)
-
-    labels = tidy(table[target], options)
-    rows = labelled_rows(target, labels)
-    task = options.task or ("classification" if target in categorical else guess_task(target, labels, options))
-    y = read_classes(labels, options) if task == "classification" else read_amounts(target, labels, options)
-    X = _read_columns(table.drop_columns(list({target, *dropped})), categorical, options)
-    X = X.filter(rows) if labels.null_count else X
-    del table
-    categorical = [name for name in X.column_names if name in categorical or is_text(X[name])]
-    model = _build(task, categorical, options)
-
-    show("Data", describe_rows(labels))
-    _show_columns(X, categorical)
-    show("Task", f"{task} of {target!r}, {_describe_labels(y, task)}" + ("" if options.task else " (see --task)"))
-    start = time.perf_counter()
-    model.fit(X, y)
-    seconds = time.perf_counter() - start
+    check_output(options.output, *list_files(options))
+    with _connect(options.scheduler) as (mapper, runner):
+        model, task, target, table, y = _understand(options, mapper)
+        start = time.perf_counter()
+        model._fit(read_settings(model, model._splitter), table, y, None, runner)
+        seconds = time.perf_counter() - start
     _show_fit(model, task, seconds)
     model.target_name_ = target  # saved as any fitted attribute is, for `evaluate`
     model.save(options.output)
     show("Saved", str(options.output))
 
 
-def _read_columns(table: pa.Table, categorical: list[str], options: Namespace) -> pa.Table:
-    columns = {}
-    for name, raw in zip(table.column_names, table.columns, strict=True):
-        column = tidy(raw, options)
-        if column.null_count == len(column):
-            warnings.warn(f"Column {name!r} has no values, and is left out.", stacklevel=1)
-        else:
-            columns[name] = read_new_column(name, column, name in categorical, options)
-    if not columns:
-        raise ValueError("No column is left to learn from, beside the target.")
-    return pa.table(columns)
+@contextmanager
+def _connect(scheduler: str | None) -> Iterator[tuple[Mapper, Runner]]:
+    """What reads pieces, and what fits."""
+    if scheduler is None:
+        yield map, run_here
+        return
+    try:
+        from ..dask import cluster
+    except ModuleNotFoundError as error:
+        raise RuntimeError(str(error)) from error
+    with cluster.connect(scheduler) as client:
+        yield partial(cluster.map_on, client), partial(cluster.run_on, client)
+
+
+def _understand(options: Namespace, mapper: Mapper) -> tuple[Any, str, str, Table, np.ndarray]:
+    """The model to fit, its task, the target's name, X and y."""
+    pieces = open_data(options, may_hold=options.scheduler is None)
+    wanted = [options.target], options.drop, options.categorical
+    (target,), dropped, marked = (find_columns(pieces[0].head, names) for names in wanted)
+    names = [name for name in pieces[0].head.column_names if name != target and name not in dropped]
+    if pieces[0].head.num_rows:  # it is in memory, so it stays here, and is tidied once
+        pieces, mapper = [pieces[0]._replace(head=tidy_table(pieces[0].read([target, *names]), options))], map
+
+    own_labels, tallies = zip(*mapper(partial(glance, target, names, options), pieces), strict=True)
+    labels, lengths = pa.concat_arrays(own_labels), [len(own) - own.null_count for own in own_labels]
+    del own_labels
+    labelled_rows(target, labels)
+    task = options.task or ("classification" if target in marked else guess_task(target, labels, options))
+    y = _read_classes(labels, options) if task == "classification" else read_amounts(target, labels, options)
+
+    columns = decide_columns(
+        pieces, target, dict(zip(names, np.sum(tallies, axis=0), strict=True)), marked, options, mapper
+    )
+    sample = read_columns(pieces[0].first(SAMPLE_CELLS), columns, options)
+    table = _as_table(pieces, lengths, sample, partial(read_labelled, target=target, columns=columns, options=options))
+    model = _build(task, [name for name, column in columns.items() if column.n_levels is not None], options)
+
+    show("Data", describe_rows(labels))
+    _show_columns(sample, columns)
+    show("Task", f"{task} of {target!r}, {_describe_labels(y, task)}" + ("" if options.task else " (see --task)"))
+    return model, task, target, table, y
+
+
+def _read_classes(labels: pa.Array, options: Namespace) -> np.ndarray:
+    """Only the distinct labels are spelled out."""
+    coded = labels.drop_null().dictionary_encode()
+    return read_classes(coded.dictionary, options)[coded.indices.to_numpy()]
+
+
+def _as_table(pieces: list[Piece], lengths: list[int], sample: pa.Table, read: partial[pa.Table]) -> Table:
+    if pieces[0].head.num_rows:
+        return read_table(read(pieces[0]))
+    form = outline(sample)
+    return join_parts((partial(read, piece) for piece in pieces), [form._replace(n_rows=own) for own in lengths])
 
 
 def _build(task: str, categorical: list[str], options: Namespace) -> Any:
@@ -68,13 +102,13 @@ def _build(task: str, categorical: list[str], options: Namespace) -> Any:
     return model.set_params(**defaults | given)
 
 
-def _show_columns(X: pa.Table, categorical: list[str]) -> None:
-    width = max(map(len, X.column_names))
-    for index, (name, column) in enumerate(zip(X.column_names, X.columns, strict=True)):
-        kind = next((kind for start, kind in _KINDS.items() if str(column.type).startswith(start)), "number")
-        if name in categorical:
-            kind = f"category of {len(column.unique().drop_null()):,} levels".replace(" 1 levels", " 1 level")
-        missing = f", {column.null_count:,} missing" if column.null_count else ""
+def _show_columns(sample: pa.Table, columns: dict[str, Column]) -> None:
+    width = max(map(len, columns))
+    for index, (name, column) in enumerate(columns.items()):
+        kind = next((kind for start, kind in _KINDS.items() if str(sample[name].type).startswith(start)), "number")
+        if column.n_levels is not None:
+            kind = f"category of {column.n_levels:,} levels".replace(" 1 levels", " 1 level")
+        missing = f", {column.n_missing:,} missing" if column.n_missing else ""
         show("" if index else "Columns", f"{name:{width}}  {kind}{missing}")
 
 

@@ -61,6 +61,20 @@ def find_workers(client: Client) -> dict[str, Any]:
     raise RuntimeError("The cluster has no workers. Start some, or wait for them with client.wait_for_workers.")
 
 
+def connect(address: str) -> Client:
+    try:
+        return Client(address)
+    except OSError as error:
+        raise RuntimeError(f"No Dask scheduler answers at {address}: {error}") from error
+
+
+def map_on(client: Client, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """As `map`, on the workers."""
+    find_workers(client)
+    with explaining_deaths():
+        return client.gather([submit(client, "map", partial(function, item)) for item in items])
+
+
 def refuse_oversize(workers: dict[str, Any], shape: tuple[int, int], rank_bytes: int) -> None:
     needed = ROOM_FOR_BINS * shape[0] * shape[1] * rank_bytes
     for address, worker in workers.items():
