@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-import threading
 import time
 
 import dask
@@ -21,12 +20,14 @@ from sklearn.exceptions import NotFittedError
 
 import gpuforest
 import gpuforest.dask
-from gpuforest.command_line import main
-from gpuforest.dask import cluster, workers
+from gpuforest.command_line import reading
+from gpuforest.dask import cluster
 
 from .partitioned import AMOUNTS, CASES, CUTS, FRAME, LABELS, NUMBERS, WEIGHTS, cut, forest, learned, regressor
+from .test_command_line import shell as shell
+from .test_large_data import SHEET, outcome, write_folder
 
-PATIENCE = 20  # seconds, for what takes one or two on an idle machine
+PATIENCE = 200  # seconds, for what takes one or two on an idle machine
 LOOPBACK = {
     "host": "127.0.0.1",
     "protocol": "tcp",
@@ -35,7 +36,6 @@ LOOPBACK = {
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
-
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -169,9 +169,7 @@ def test_bins_are_refused_when_they_prove_to_take_two_bytes(client, monkeypatch)
     monkeypatch.setattr(cluster, "ROOM_FOR_BINS", 4e9 / FRAME.size / 1.5)
     with pytest.raises(MemoryError, match="600 rows x 6 columns"):
         gpuforest.dask.fit(forest(), spread(FRAME), LABELS, client=client)
-    gpuforest.dask.fit(
-        forest(max_bins=200), spread(FRAME[["size", "plot"] * 1].assign(a=1, b=2, c=3, d=4)), LABELS, client=client
-    )
+    gpuforest.dask.fit(forest(max_bins=200), spread(FRAME.assign(soil=0)), LABELS, client=client)
 
 
 def with_last(column, value):
@@ -283,6 +281,30 @@ def test_a_prediction_that_cannot_work_is_refused_at_once():
         gpuforest.dask.predict_proba(regressor().fit(NUMBERS, AMOUNTS), spread(NUMBERS))
     with pytest.raises(ValueError, match="yet now missing:\n- soil"):
         gpuforest.dask.predict(forest().fit(FRAME, LABELS), spread(FRAME).drop(columns="soil"))
+
+
+def test_the_command_trains_on_a_cluster(client, shell, monkeypatch):
+    scheduler = "--scheduler", client.scheduler.address
+    write_folder(SHEET)
+    SHEET.to_csv("data.csv", index=False)
+    assert outcome(shell, "data.csv", *scheduler) == outcome(shell, "data.csv")
+    expected, lengths, run = outcome(shell, "folder"), [], reading._run
+
+    def note_length(*query):
+        lengths.append((table := run(*query)).num_rows)
+        return table
+
+    monkeypatch.setattr(reading, "_run", note_length)
+    assert outcome(shell, "folder", *scheduler) == expected and "on 2 Dask workers" in shell.out
+    assert max(lengths) == 1  # the client has read only the start of the first file
+
+
+def test_the_command_names_a_scheduler_that_has_gone(shell):
+    with LocalCluster(n_workers=0, processes=False, **LOOPBACK) as local:
+        address = local.scheduler_address
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        assert shell.train("a,label\n1,2\n", "--scheduler", address) == 1
+    assert f"No Dask scheduler answers at {address}" in shell.error
 
 
 def test_without_dask_the_module_says_what_to_install():

@@ -5,7 +5,9 @@ import gc
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from gpuforest import devices
 
@@ -114,6 +116,52 @@ def test_too_little_memory_is_named_and_leaks_nothing(xp, monkeypatch):
         with pytest.warns(RuntimeWarning, match="Running on the CPU"):
             assert make_forest(2).fit(X, y).device_ == "cpu"
     assert used_bytes(xp) == before
+
+
+@pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame])
+def test_a_table_that_is_larger_than_the_gpu_is_sent_in_blocks(xp, convert):
+    X, y = make_data(2, 8000, n_columns=128, two_bytes=False, missing=True)
+    X, weights = convert(X.astype(np.float64)), np.arange(8000) % 50
+    forest = make_forest(2, n_estimators=12, max_depth=2, max_samples=500, oob_score=True)
+    expected = clone(forest).set_params(device="cpu").fit(X, y, weights)
+    with memory_limit(xp, 3_000_000):  # X takes 8 MB, and its bins 1 MB
+        assert_same_trees(forest.set_params(device="cuda").fit(X, y, weights), expected)
+        np.testing.assert_array_equal(forest.predict_proba(X), expected.predict_proba(X))
+    np.testing.assert_array_equal(forest.oob_decision_function_, expected.oob_decision_function_)
+
+
+def test_x_has_left_the_gpu_when_the_trees_grow(xp, monkeypatch):
+    from gpuforest_kernels.cuda.backend import CudaBackend
+
+    (X, y), used, grow = make_data(2, 4000, n_columns=128, two_bytes=False), [], CudaBackend.grow
+    monkeypatch.setattr(CudaBackend, "grow", lambda *call: used.append(used_bytes(xp)) or grow(*call))
+    before = used_bytes(xp)
+    make_forest(2, max_depth=1, device="cuda").fit(X, y)
+    assert X.size < used[0] - before < X.nbytes / 2
+
+
+@pytest.mark.parametrize("is_on_gpu", [False, True])
+def test_votes_are_counted_in_stretches(xp, is_on_gpu):
+    X, y = make_data(100, 3000)
+    forest = make_forest(100, max_depth=2, device="cpu").fit(X, y)
+    expected, given = forest.predict(X), xp.asarray(X) if is_on_gpu else X
+    with memory_limit(xp, 1_000_000):  # all votes at once take 2.4 MB
+        predicted = forest.set_params(device="cuda").predict(given)
+    np.testing.assert_array_equal(predicted.get() if is_on_gpu else predicted, expected)
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "n_bytes", "need"),
+    [
+        (128, 2_000_000, r"the bins of 20,000 rows x 128 columns take 2\.6 MB"),
+        (7, 1_300_000, r"one tree needs about 2\.\d MB"),
+        (7, 20_000, r"allocating [\d,]+ bytes.*"),
+    ],
+)
+def test_cuda_says_how_much_is_needed_and_how_much_is_free(xp, n_columns, n_bytes, need):
+    X, y = make_data(2, 20_000, n_columns, two_bytes=False)
+    with memory_limit(xp, n_bytes), pytest.raises(MemoryError, match=rf"{need}, and [01]\.\d MB are free"):
+        make_forest(2, device="cuda").fit(X, y)
 
 
 def test_fits_in_a_loop_leak_no_device_memory(xp):

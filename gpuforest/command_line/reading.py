@@ -1,5 +1,6 @@
 """Read files with DuckDB, large Parquet ones in pieces, and find columns by name. Cells of text files stay text."""
 
+import functools
 import glob
 import itertools
 import re
@@ -171,9 +172,15 @@ def _read(path: Path, function: str, arguments: dict[str, object], columns: str 
         raise ValueError(f"Cannot read {path}: {_explain(str(error), arguments.get('encoding', 'utf-8'))}") from error
 
 
+@functools.cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """Opening one takes longer than reading a small file. It must not keep what it has read."""
+    return duckdb.connect(config={**_OFFLINE, "enable_external_file_cache": False})
+
+
 def _run(query: str, arguments: dict[str, object]) -> pa.Table:
     """On a thread, so that Ctrl-C arrives at once and as itself. DuckDB makes it a late RuntimeError."""
-    with duckdb.connect(config={**_OFFLINE}) as connection, ThreadPoolExecutor(1) as thread:
+    with _database().cursor() as connection, ThreadPoolExecutor(1) as thread:
         connection.execute("SET enable_progress_bar=false")
         try:
             return thread.submit(lambda: connection.sql(query, params=arguments).to_arrow_table()).result()
