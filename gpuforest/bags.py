@@ -20,13 +20,20 @@ from .voting import average_votes, row_slices
 
 # Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
 LEAST_WEIGHT = 2.0**-30
+CACHED_CELLS = 2**18
 BITS = 8
+_SET_BITS = np.bitwise_count(np.arange(2**BITS, dtype=np.uint8))
 
 
 def mark_bags(sampling: Sampling, n_rows: int, seeds: Array, site: Site) -> Array:
     """Bytes x rows: tree t's bit, t % 8 of byte t // 8, is set for each row that it drew."""
     pieces = site.divide(_mark_some, site.share((sampling, n_rows)), seeds, BITS)
     return stack(pieces, -(-len(seeds) // BITS), site.backend.xp.empty)
+
+
+def _group_cells(backend: Backend) -> int:
+    """Trees x rows to handle at a time. A GPU wants many, and the CPU no more than stay in its cache."""
+    return min(backend.block_cells, CACHED_CELLS) if backend.name == "cpu" else backend.block_cells
 
 
 def _mark_some(draws: tuple[Sampling, int], seeds: Array, backend: Backend) -> Array:
@@ -42,7 +49,7 @@ def _mark_some(draws: tuple[Sampling, int], seeds: Array, backend: Backend) -> A
 
 def _groups(n_trees: int, bags: Array, backend: Backend) -> Iterator[tuple[range, Array]]:
     """A few trees at a time, with trees x rows of numbers that are 0 where a tree never drew a row."""
-    for chosen in slices(n_trees, backend.block_cells // bags.shape[1]):
+    for chosen in slices(n_trees, _group_cells(backend) // bags.shape[1]):
         trees = np.arange(chosen.start, chosen.stop)
         bits = backend.upload((1 << trees % BITS).astype(np.uint8)[:, None])
         yield range(n_trees)[chosen], bags[backend.upload(trees // BITS)] & bits
@@ -61,13 +68,12 @@ def out_of_bag_votes(forest: Forest, table: Table, bags: Array, site: Site) -> A
 
 def _vote_out_of_bag(table: Table, forest: Forest, bags: Array, backend: Backend) -> Array:
     model, bags, xp = forest.on(backend), backend.upload(bags), backend.xp
-    votes = xp.zeros((table.shape[0], forest.n_votes))
+    votes, n_set = xp.zeros((table.shape[0], forest.n_votes)), backend.upload(_SET_BITS)
 
     def vote(rows: slice) -> None:
-        block, n_voters = table.block(rows), xp.zeros(rows.stop - rows.start)
+        block, n_voters = table.block(rows), forest.n_trees - n_set[bags[:, rows]].sum(axis=0, dtype=np.int32)
         for trees, drawn in _groups(forest.n_trees, bags[:, rows], backend):
             backend.add_votes(model, trees, block, drawn.astype(np.int32), votes[rows])
-            n_voters += (drawn == 0).sum(axis=0, dtype=np.int32)
         votes[rows] /= xp.where(n_voters > 0, n_voters, np.nan)[:, None]
 
     list(backend.map(vote, row_slices(table, backend)))
@@ -94,22 +100,26 @@ def accuracies(tallies: Array) -> Array:
 
 def _predictions(
     table: Table, rows: slice, forest: Forest, winners: Array, bags: Array, backend: Backend
-) -> Iterator[tuple[int, Array, Array]]:
-    """Each tree, those of the rows that it never drew, and the classes that it gives them. On the host."""
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Trees, ascending; with each, a row that it never drew; and the class that it gives that row. On the host."""
     model, block = forest.on(backend), table.block(rows)
-    for trees, drawn in _groups(forest.n_trees, backend.upload(bags[:, rows]), backend):
-        leaves, is_unseen = backend.download(backend.find_leaves(model, trees, block).T), backend.download(drawn == 0)
-        for index, tree in enumerate(trees):
-            unseen = np.flatnonzero(is_unseen[index])
-            yield tree, rows.start + unseen, winners[forest.trees.node_starts[tree] :][leaves[index][unseen]]
+    for group, drawn in _groups(forest.n_trees, backend.upload(bags[:, rows]), backend):
+        is_unseen = backend.download(drawn == 0)
+        pairs, counts = np.flatnonzero(is_unseen), np.count_nonzero(is_unseen, axis=1)
+        leaves = backend.download(backend.find_leaves(model, group, block).T).ravel()[pairs]
+        trees = np.repeat(np.arange(group.start, group.stop), counts)
+        pairs += rows.start - (trees - group.start) * len(block)
+        yield trees, pairs, winners[forest.trees.node_starts[trees] + leaves]
 
 
 def _tally(table: Table, forest: Forest, winners: Array, bags: Array, codes: Array, backend: Backend) -> Array:
     def tally(rows: slice) -> Array:
         found = _predictions(table, rows, forest, winners, bags, backend)
-        return np.array([(np.count_nonzero(classes == codes[unseen]), len(unseen)) for _, unseen, classes in found]).T
+        outcomes = (2 * trees + (classes == codes[unseen]) for trees, unseen, classes in found)
+        return sum(np.bincount(own, minlength=2 * forest.n_trees) for own in outcomes)
 
-    return sum(backend.map(tally, row_slices(table, backend)))
+    n_wrong, n_right = np.reshape(sum(backend.map(tally, row_slices(table, backend))), (-1, 2)).T
+    return np.stack([n_right, n_right + n_wrong])
 
 
 def weighted_votes(forest: Forest, table: Table, bags: Array, codes: Array, tallies: Array, site: Site) -> Array:
@@ -127,8 +137,9 @@ def _vote_by_weight(
     votes = np.zeros((table.shape[0], max(forest.n_classes, 2)))
 
     def vote(rows: slice) -> None:
-        for tree, unseen, classes in _predictions(table, rows, forest, winners, bags, backend):
-            votes[unseen, classes] += weights[tree].take(classes == codes[unseen])
+        for trees, unseen, classes in _predictions(table, rows, forest, winners, bags, backend):
+            amounts = weights.take(2 * trees + (classes == codes[unseen]))
+            np.add.at(votes.ravel(), unseen * votes.shape[1] + classes, amounts)  # in order, so tree by tree
 
     list(backend.map(vote, row_slices(table, backend)))
     totals = votes.sum(axis=1, keepdims=True)

@@ -69,7 +69,8 @@ def _some_columns(summary: Summary, starts: list[int], columns: slice) -> Summar
 
 def _by_columns(summarise_some: Callable[[slice], Summary], shape: tuple[int, int], backend: Backend) -> Summary:
     column_slices = slices(shape[1], backend.block_cells // shape[0], backend.n_threads)
-    return Summary(*map(backend.xp.concatenate, zip(*backend.map(summarise_some, column_slices), strict=True)))
+    parts = list(backend.map(summarise_some, column_slices))
+    return Summary(*map(backend.xp.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
 
 
 def _padded(summary: Summary, backend: Backend) -> Array:

@@ -98,7 +98,7 @@ def read_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | N
 def read_labels(y: Any, n_rows: int, backend: Backend) -> Targets:
     y = _read_array(y, "y", n_rows)
     classes, codes = zip(*(_code_labels(y[:, output], backend) for output in range(y.shape[1])), strict=True)
-    return Targets(backend.xp.stack(codes, axis=1), list(classes))
+    return Targets(backend.xp.stack(codes, axis=1) if len(codes) > 1 else codes[0][:, None], list(classes))
 
 
 def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
