@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -20,7 +20,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuforest
 import gpuforest.dask
-from gpuforest.command_line import reading
+from gpuforest.command_line import parquet
 from gpuforest.dask import cluster
 
 from .partitioned import AMOUNTS, CASES, CUTS, FRAME, LABELS, NUMBERS, WEIGHTS, cut, forest, learned, regressor
@@ -159,6 +159,12 @@ def test_a_worker_that_is_killed_while_it_grows_trees_changes_nothing(client, mo
     assert len(before - set(client.run(os.getpid).values())) == 1
 
 
+def test_a_task_that_kills_every_worker_is_named():
+    death = KilledWorker("gpuforest_assemble-1", None, 3)
+    with pytest.raises(RuntimeError, match=r"gpuforest_assemble-1 died.*memory"), cluster.explaining_deaths():
+        raise death
+
+
 def test_bins_that_exceed_a_worker_are_refused_before_any_is_read(client):
     X = da.empty((10**7, 1000), chunks=(10**6, -1)).map_blocks(lambda block: 1 / 0, meta=np.empty((0, 0)))
     with pytest.raises(MemoryError, match=r"10,000,000 rows x 1,000 columns take 10\.0 GB.*tcp://127.* has 4\.0 GB"):
@@ -288,15 +294,10 @@ def test_the_command_trains_on_a_cluster(client, shell, monkeypatch):
     write_folder(SHEET)
     SHEET.to_csv("data.csv", index=False)
     assert outcome(shell, "data.csv", *scheduler) == outcome(shell, "data.csv")
-    expected, lengths, run = outcome(shell, "folder"), [], reading._run
-
-    def note_length(*query):
-        lengths.append((table := run(*query)).num_rows)
-        return table
-
-    monkeypatch.setattr(reading, "_run", note_length)
+    expected, stretches, read = outcome(shell, "folder"), [], parquet.read_rows
+    monkeypatch.setattr(parquet, "read_rows", lambda *call: stretches.append(call[1]) or read(*call))
     assert outcome(shell, "folder", *scheduler) == expected and "on 2 Dask workers" in shell.out
-    assert max(lengths) == 1  # the client has read only the start of the first file
+    assert stretches == [range(1)]  # the client has read only the start of the first file
 
 
 def test_the_command_names_a_scheduler_that_has_gone(shell):

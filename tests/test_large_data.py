@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -158,7 +160,7 @@ def test_parquet_in_pieces_gives_the_same_report_model_and_predictions(shell, in
         assert shell("predict", "model.gpf", "new.parquet", "--proba") == 0, shell.error
         return shell.out, shell.error
 
-    SHEET.to_parquet("data.parquet", index=False, row_group_size=100)
+    SHEET.to_parquet("data.parquet", index=False, row_group_size=40)
     SHEET.assign(soil=SHEET["soil"].replace("sand", "silt")).to_parquet("new.parquet")
     expected = outcome(shell, "data.parquet"), predictions()
     assert re.search(r"(?s)428 rows, and 172 without.*price +number.*day +date.*code +category of 6", expected[0][0])
@@ -189,6 +191,8 @@ def test_a_bad_cell_in_a_later_piece_is_named_by_its_row_in_the_file(shell, in_p
     ("arguments", "words"),
     [
         (["a.parquet", "b.parquet"], "same columns. Only one of a.parquet and b.parquet has 'soil'"),
+        (["a.parquet", "text.parquet"], "columns of text.parquet do not go with those of the files before it"),
+        (["a.parquet", "cut.parquet"], "Cannot read cut.parquet"),
         (["a.parquet", "c.csv"], "must all be Parquet, and c.csv is not"),
         (["."], "has folders in it, such as 'year=2024'"),
         (["year=2024"], "a folder without Parquet files"),
@@ -197,13 +201,27 @@ def test_a_bad_cell_in_a_later_piece_is_named_by_its_row_in_the_file(shell, in_p
     ],
 )
 def test_files_that_are_not_one_table_are_refused(shell, arguments, words):
-    for name, sheet in {"a": SHEET, "b": SHEET.drop(columns="soil"), "empty": SHEET[:0]}.items():
+    sheets = {"a": SHEET, "b": SHEET.drop(columns="soil"), "empty": SHEET[:0], "text": SHEET.astype({"plot": str})}
+    for name, sheet in sheets.items():
         sheet.to_parquet(f"{name}.parquet", index=False)
+    Path("cut.parquet").write_bytes(Path("a.parquet").read_bytes()[:999])
     Path("c.csv").touch(), Path("year=2024").mkdir()
     assert shell("train", "--target", "label", "--output", "model.gpf", *arguments) == 1 and words in shell.error
 
 
-def test_names_that_differ_only_in_spaces_stay_two_columns(shell):
-    SHEET.rename(columns={"fine": " size"}).to_parquet("data.parquet", index=False)
-    assert shell.train(None, name="data.parquet") == 0
-    assert gpuforest.load("model.gpf").feature_names_in_[:2].tolist() == ["size", "size_1"]
+def test_parquet_has_many_types_for_the_same_values(shell):
+    plain = pa.Table.from_pandas(SHEET[["soil", "code", "plot", "label"]]).replace_schema_metadata()
+    plain = plain.append_column("wait", pa.array(np.arange(600) % 7, pa.duration("s")))
+    odd = {"soil": plain["soil"].dictionary_encode(), "code": plain["code"].cast(pa.string_view())}
+    odd |= {"plot": plain["plot"].cast(pa.uint8()), "label": plain["label"], "wait": plain["wait"]}
+    odd |= {"id": pa.array([bytes(16)] * 600, pa.uuid()), "list": pa.array([[1]] * 600)}
+    pq.write_table(plain, "plain.parquet"), pq.write_table(pa.table(odd), "odd.parquet")
+    assert outcome(shell, "odd.parquet", "--drop", "id", "list") == outcome(shell, "plain.parquet")
+    assert re.search("wait +duration", shell.out)
+    assert shell.train(None, name="odd.parquet") == 1 and "--drop 'id'" in shell.error
+
+
+@pytest.mark.parametrize("twin", ["size", " size"])
+def test_a_name_that_repeats_gets_a_suffix(shell, twin):
+    pq.write_table(pa.table([np.zeros(600), LABELS, AMOUNTS], ["size", "label", twin]), "data.parquet")
+    assert shell.train(None, name="data.parquet") == 0 and "Importance: 1.000  size_1" in shell.out

@@ -1,6 +1,5 @@
-"""Read files with DuckDB, large Parquet ones in pieces, and find columns by name. Cells of text files stay text."""
+"""Read a text file with DuckDB, or Parquet files in pieces, and find columns by name. Cells of text files stay text."""
 
-import functools
 import glob
 import itertools
 import re
@@ -16,7 +15,7 @@ from typing import NamedTuple
 import duckdb
 import pyarrow as pa
 
-from ..blocks import slices
+from . import parquet
 from .cells import BadCell
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -43,10 +42,11 @@ class Piece(NamedTuple):
         wanted = self.head if names is None else self.head.select(names)
         if wanted.num_rows:
             return wanted
-        own = _clean_names(_read_parquet(self.path, "*", "LIMIT 0")).column_names
-        places = ", ".join(f"#{own.index(name) + 1}" for name in wanted.column_names)
-        table = _read_parquet(self.path, places, f"LIMIT {len(self.rows)} OFFSET {self.rows.start}")
-        return table.rename_columns(wanted.column_names).cast(wanted.schema, safe=False)
+        with parquet.opened(self.path) as file:
+            own = {name: place for place, name in enumerate(_clean_names(file.schema_arrow.names))}
+            places = [own[name] for name in wanted.column_names]
+            table = parquet.read_rows(file, self.rows, places, _piece_rows(self.head))
+            return table.rename_columns(wanted.column_names).cast(wanted.schema, safe=False)
 
     def held(self, names: list[str] | None = None) -> "Piece":
         return self._replace(head=self.read(names))
@@ -104,7 +104,7 @@ def open_data(options: Namespace, may_hold: bool = True) -> list[Piece]:
     if is_parquet(files[0]):
         pieces = _cut_parquet(files, may_hold)
     else:
-        table = _clean_names(_read(files[0], "read_csv", _csv_arguments(files[0], options)))
+        table = _read_text(files[0], options)
         pieces = [Piece(files[0], range(table.num_rows), table)] if table.num_rows else []
     if not pieces:
         raise ValueError(f"{', '.join(map(str, options.data))} has no rows of data.")
@@ -118,69 +118,63 @@ def read_file(options: Namespace) -> pa.Table:
     return pa.concat_tables(piece.read() for piece in open_data(options))
 
 
+def _piece_rows(head: pa.Table) -> int:
+    return max(PIECE_CELLS // max(head.num_columns, 1), 1)
+
+
 def _cut_parquet(files: list[Path], may_hold: bool) -> list[Piece]:
-    head = _common_head(files)
-    lengths = [_read_parquet(path, "count(*)")[0][0].as_py() for path in files]
-    if may_hold and len(files) == 1 and 0 < lengths[0] * head.num_columns <= WHOLE_CELLS:
-        return [Piece(files[0], range(lengths[0]), _clean_names(_read_parquet(files[0], "*")))]
-    return [
-        Piece(path.absolute(), range(length)[rows], head)
-        for path, length in zip(files, lengths, strict=True)
-        for rows in slices(length, PIECE_CELLS // head.num_columns)
-    ]
+    head, pieces = _common_head(files), list[Piece]()
+    for path in files:
+        with parquet.opened(path) as file:
+            pieces += [Piece(path.absolute(), rows, head) for rows in parquet.cut(file, _piece_rows(head))]
+    if may_hold and len(files) == 1 and pieces and pieces[-1].rows.stop * head.num_columns <= WHOLE_CELLS:
+        return [Piece(files[0], range(pieces[-1].rows.stop), head).held()]
+    return pieces
 
 
 def _common_head(files: list[Path]) -> pa.Table:
     """No rows, and each column in a type that holds its values in all files."""
-    heads = [_clean_names(_read_parquet(path, "*", "LIMIT 0")) for path in files]
-    for path, head in zip(files, heads, strict=True):
-        if odd := sorted(set(head.column_names) ^ set(heads[0].column_names)):
+    common = None
+    for path in files:
+        with parquet.opened(path) as file:
+            given = file.schema_arrow
+        own = pa.schema(zip(_clean_names(given.names), map(parquet.plain_type, given.types), strict=True))
+        if odd := sorted(set(own.names) ^ set((common or own).names)):
             raise ValueError(
                 f"The files must have the same columns. Only one of {files[0]} and {path} has {listed(odd)}."
             )
-    if all(head.schema == heads[0].schema for head in heads):
-        return heads[0]
-    arguments = {"path": list(map(_as_literal, files)), "union_by_name": True}
-    return _clean_names(_read(files[0], "read_parquet", arguments, "*", "LIMIT 0"))
+        try:
+            common = pa.unify_schemas([common or own, own], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise ValueError(f"The columns of {path} do not go with those of the files before it. {error}") from None
+    fields = (field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in common or ())
+    return pa.schema(fields).empty_table()
 
 
-def _clean_names(table: pa.Table) -> pa.Table:
-    """A name that then repeats gets a suffix, as DuckDB gives one to those that repeat as they are."""
+def _clean_names(given: list[str]) -> list[str]:
+    """A name that repeats gets a suffix, as DuckDB gives it."""
     names: dict[str, None] = {}
-    for given in table.column_names:
-        name = unicodedata.normalize("NFC", given.strip())
+    for name in (unicodedata.normalize("NFC", name.strip()) for name in given):
         spellings = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
         names[next(own for own in spellings if own not in names)] = None
-    return table.rename_columns(list(names))
+    return list(names)
 
 
-def _as_literal(path: Path) -> str:
-    """An absolute path is never taken for an address, nor an escaped one for a pattern."""
-    return glob.escape(str(path.absolute()))
-
-
-def _read_parquet(path: Path, columns: str, rows: str = "") -> pa.Table:
-    return _read(path, "read_parquet", {}, columns, rows)
-
-
-def _read(path: Path, function: str, arguments: dict[str, object], columns: str = "*", rows: str = "") -> pa.Table:
-    named = "".join(f", {name}=${name}" for name in arguments if name != "path")
-    query = f"SELECT {columns} FROM {function}($path, hive_partitioning=false{named}) {rows}"
+def _read_text(path: Path, options: Namespace) -> pa.Table:
+    arguments = _csv_arguments(path, options)
+    query = f"FROM read_csv($path, hive_partitioning=false{''.join(f', {name}=${name}' for name in arguments)})"
+    # An absolute path is never taken for an address, nor an escaped one for a pattern.
+    arguments["path"] = glob.escape(str(path.absolute()))
     try:
-        return _run(query, {"path": _as_literal(path)} | arguments)
+        table = _run(query, arguments)
     except duckdb.Error as error:
-        raise ValueError(f"Cannot read {path}: {_explain(str(error), arguments.get('encoding', 'utf-8'))}") from error
-
-
-@functools.cache
-def _database() -> duckdb.DuckDBPyConnection:
-    """Opening one takes longer than reading a small file. It must not keep what it has read."""
-    return duckdb.connect(config={**_OFFLINE, "enable_external_file_cache": False})
+        raise ValueError(f"Cannot read {path}: {_explain(str(error), options)}") from error
+    return table.rename_columns(_clean_names(table.column_names))
 
 
 def _run(query: str, arguments: dict[str, object]) -> pa.Table:
     """On a thread, so that Ctrl-C arrives at once and as itself. DuckDB makes it a late RuntimeError."""
-    with _database().cursor() as connection, ThreadPoolExecutor(1) as thread:
+    with duckdb.connect(config={**_OFFLINE}) as connection, ThreadPoolExecutor(1) as thread:
         connection.execute("SET enable_progress_bar=false")
         try:
             return thread.submit(lambda: connection.sql(query, params=arguments).to_arrow_table()).result()
@@ -204,18 +198,16 @@ def _csv_arguments(path: Path, options: Namespace) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _explain(message: str, encoding: object) -> str:
+def _explain(message: str, options: Namespace) -> str:
     """DuckDB's messages fill a page, and name its own options."""
     if re.search(r"Invalid unicode|not \S+ encoded|does not support the encoding", message):
-        return f"it is not readable as {encoding}. Pass --encoding latin-1 or utf-16, or save it as UTF-8."
+        return f"it is not readable as {options.encoding}. Pass --encoding latin-1 or utf-16, or save it as UTF-8."
     if fields := re.search(r"Line: (\d+).*Expected Number of Columns: (\d+) Found: (\d+)", message, re.DOTALL):
         return "line {} should have {} fields, and has {}. Mend it, or pass --separator or --quote.".format(
             *fields.groups()
         )
     if line := re.search(r"Line: (\d+).*unterminated quote", message, re.DOTALL):
         return f"line {line[1]} has a quote that is not closed. Mend it, or pass --quote ''."
-    if "No files found" in message:  # `list_files` found it
-        return "the file is not there. On a cluster, every worker must find it under this path."
     if "sniffing" in message or "state machine" in message:
         return f"its lines do not form a table. {_LAYOUT}"
     return message.partition("\n")[0]

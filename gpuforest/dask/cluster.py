@@ -4,7 +4,6 @@ Nothing is scattered: every result comes from a task whose inputs the scheduler 
 a lost worker held.
 """
 
-import itertools
 import uuid
 import warnings
 import weakref
@@ -127,6 +126,7 @@ class Cluster(Site):
     def results(self, handles: Iterable[Handle]) -> Iterator[Any]:
         """All jobs are started at once. The workers can drop each result once it has been fetched."""
         waiting = deque(handles)
+        del handles
         while waiting:
             result = waiting.popleft()
             if isinstance(result, Future):
@@ -143,18 +143,17 @@ class Cluster(Site):
         return next(self.results(level))
 
     def divide(self, job: Job, shared: Handle, seeds: Array, step: int = 1) -> Iterator[Any]:
-        """Tasks are dealt out in turn, since Dask would keep them all where `shared` is. It may still move them."""
-        turns = sorted((turn, address) for address, own in self.workers.items() for turn in range(own["nthreads"]))
-        n_tasks = min(max(self.terms.work.one_core // TASK_SECONDS, 1), TASKS_PER_THREAD * len(turns))
-        n_steps = -(-len(seeds) // step)
-        batches = (
-            slice(some.start * step, some.stop * step)
-            for some in slices(n_steps, -(-n_steps // int(n_tasks)), len(turns))
-        )
-        return self.results(
-            self.start(job, shared, seeds[batch], workers=[address], allow_other_workers=True)
-            for batch, (_, address) in zip(batches, itertools.cycle(turns))
-        )
+        """Tasks are dealt out in turn, since Dask would keep them all where `shared` is. It may still move them.
+
+        Their results are wanted in order, and without priorities a worker would start with its last.
+        """
+        threads = sorted((turn, address) for address, own in self.workers.items() for turn in range(own["nthreads"]))
+        n_tasks = int(min(max(self.terms.work.one_core // TASK_SECONDS, 1), TASKS_PER_THREAD * len(threads)))
+        n_steps, futures = -(-len(seeds) // step), []
+        for index, some in enumerate(slices(n_steps, -(-n_steps // n_tasks), len(threads))):
+            place = {"workers": [threads[index % len(threads)][1]], "allow_other_workers": True, "priority": -index}
+            futures.append(self.start(job, shared, seeds[some.start * step : some.stop * step], **place))
+        return self.results(futures)
 
     def refuse_oversize(self, shape: tuple[int, int], rank_bytes: int) -> None:
         refuse_oversize(self.workers, shape, rank_bytes)
