@@ -16,10 +16,8 @@ from .devices import move_arrays
 from .forest import Forest
 from .sites import Job, Site
 from .tables import Table
-from .voting import average_votes, row_slices
+from .voting import LEAST_WEIGHT, average_votes, row_slices
 
-# Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
-LEAST_WEIGHT = 2.0**-30
 CACHED_CELLS = 2**18
 BITS = 8
 _SET_BITS = np.bitwise_count(np.arange(2**BITS, dtype=np.uint8))

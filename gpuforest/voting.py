@@ -9,6 +9,9 @@ from .blocks import slices
 from .forest import Forest
 from .tables import Table
 
+# Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
+LEAST_WEIGHT = 2.0**-30
+
 
 def row_slices(table: Table, backend: Backend) -> list[slice]:
     return slices(table.shape[0], backend.block_cells // table.shape[1], backend.n_threads)

@@ -173,8 +173,9 @@ def test_a_folder_of_files_is_one_table(shell):
     SHEET.astype({"plot": float}).to_parquet("data.parquet", index=False)
     write_folder(SHEET)
     assert outcome(shell, "folder") == outcome(shell, "data.parquet")
-    assert shell("evaluate", "model.gpf", "folder/part.9.parquet", "folder/part.10.parquet") == 0
-    assert "113 rows" in shell.out
+    assert shell("evaluate", "model.gpf", "folder") == 0 and "428 rows" in shell.out
+    assert shell("predict", "model.gpf", "folder/part.10.parquet", "folder/part.9.parquet") == 0
+    assert len(shell.out.splitlines()) == 1 + 100 + 50
 
 
 def test_a_bad_cell_in_a_later_piece_is_named_by_its_row_in_the_file(shell, in_pieces):

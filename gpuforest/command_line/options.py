@@ -53,6 +53,8 @@ def build_parser() -> ArgumentParser:
     train.add_argument("--categorical", **columns, help="columns to read as categories, whatever they hold")
     train.add_argument("--task", choices=["classification", "regression"], help="default: from the target's values")
     train.add_argument("--estimator", choices=ESTIMATORS, default="random-forest")
+    for own in train, predict:
+        own.add_argument("more_data", type=Path, nargs="*", default=[], metavar="MORE", help="more Parquet files")
     train.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to train on, such as tcp://host:8786")
     _add_forest_options(train)
 
@@ -63,8 +65,7 @@ def build_parser() -> ArgumentParser:
 
 
 def _add_reader_options(parser: ArgumentParser) -> None:
-    formats = "a CSV or TSV file, plain or as .gz or .zst; or Parquet files, or a folder of them"
-    parser.add_argument("data", type=Path, nargs="+", metavar="DATA", help=formats)
+    parser.add_argument("data", type=Path, metavar="DATA", help="CSV or TSV, plain or as .gz or .zst; or Parquet")
     group = parser.add_argument_group("reading text files")
     group.add_argument("--separator", help=r"between fields, such as ';' or '\t' (default: detected)")
     group.add_argument("--header", action=BooleanOptionalAction, help="whether the first row has the names")

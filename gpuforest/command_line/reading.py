@@ -74,7 +74,8 @@ def compression(path: Path) -> str | None:
 
 
 def list_files(options: Namespace) -> list[Path]:
-    files = [file for path in options.data for file in (_list_folder(path) if path.is_dir() else [path])]
+    given = options.data, *getattr(options, "more_data", ())
+    files = [file for path in given for file in (_list_folder(path) if path.is_dir() else [path])]
     for path in files:
         if not path.is_file():
             raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
@@ -107,7 +108,7 @@ def open_data(options: Namespace, may_hold: bool = True) -> list[Piece]:
         table = _read_text(files[0], options)
         pieces = [Piece(files[0], range(table.num_rows), table)] if table.num_rows else []
     if not pieces:
-        raise ValueError(f"{', '.join(map(str, options.data))} has no rows of data.")
+        raise ValueError(f"{options.data} has no rows of data.")
     if pieces[-1].head.num_rows:
         _warn_of_totals(pieces[-1].head)
     return pieces

@@ -52,7 +52,7 @@ def _connect(scheduler: str | None) -> Iterator[tuple[Mapper, Runner]]:
         yield partial(cluster.map_on, client), partial(cluster.run_on, client)
 
 
-def _understand(options: Namespace, mapper: Mapper) -> tuple[Any, str, str, Table, np.ndarray]:
+def _understand(options: Namespace, mapper: Mapper) -> tuple[Any, str, str, Table, Any]:
     """The model to fit, its task, the target's name, X and y."""
     pieces = open_data(options, may_hold=options.scheduler is None)
     wanted = [options.target], options.drop, options.categorical
@@ -81,10 +81,11 @@ def _understand(options: Namespace, mapper: Mapper) -> tuple[Any, str, str, Tabl
     return model, task, target, table, y
 
 
-def _read_classes(labels: pa.Array, options: Namespace) -> np.ndarray:
-    """Only the distinct labels are spelled out."""
+def _read_classes(labels: pa.Array, options: Namespace) -> pa.DictionaryArray:
+    """Only the distinct labels are spelled out, and a row keeps its place among them, in as few bytes as will do."""
     coded = labels.drop_null().dictionary_encode()
-    return read_classes(coded.dictionary, options)[coded.indices.to_numpy()]
+    places = coded.indices.to_numpy().astype(np.min_scalar_type(-len(coded.dictionary)))
+    return pa.DictionaryArray.from_arrays(places, read_classes(coded.dictionary, options))
 
 
 def _as_table(pieces: list[Piece], lengths: list[int], sample: pa.Table, read: partial[pa.Table]) -> Table:
@@ -112,10 +113,10 @@ def _show_columns(sample: pa.Table, columns: dict[str, Column]) -> None:
         show("" if index else "Columns", f"{name:{width}}  {kind}{missing}")
 
 
-def _describe_labels(y: np.ndarray, task: str) -> str:
+def _describe_labels(y: Any, task: str) -> str:
     if task == "regression":
         return f"from {y.min():g} to {y.max():g}"
-    classes = sorted(set(y.tolist()))
+    classes = sorted(set(y.dictionary.to_pylist()))
     return f"{len(classes):,} classes: {listed(classes)}"
 
 
