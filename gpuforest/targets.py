@@ -101,6 +101,11 @@ def read_labels(y: Any, n_rows: int, backend: Backend) -> Targets:
     return Targets(backend.xp.stack(codes, axis=1) if len(codes) > 1 else codes[0][:, None], list(classes))
 
 
+def narrowed(labels: Targets) -> Targets:
+    """With codes of as few bytes as will do, for a fit to keep beside its bins."""
+    return labels._replace(values=labels.values.astype(np.min_scalar_type(-max(map(len, labels.classes)))))
+
+
 def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
     if y.dtype.kind in "biuf" and y.itemsize <= 8 and y.dtype.isnative:
         y = backend.upload(y)
@@ -118,7 +123,7 @@ def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
                 "for numbers, use a regressor" if kind == "continuous" else "convert y with astype(str) or astype(int)"
             )
             raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; {mend}.")
-    return classes, backend.upload(codes).astype(np.min_scalar_type(-len(classes)))  # they last through the fit
+    return classes, backend.upload(codes)
 
 
 def weigh_classes(

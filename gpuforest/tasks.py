@@ -13,7 +13,7 @@ from . import devices, out_of_bag
 from .base import BaseTrees
 from .parameters import Settings
 from .tables import HOST, Table
-from .targets import Targets, as_given, read_labels, read_targets, read_weights, weigh_classes
+from .targets import Targets, as_given, narrowed, read_labels, read_targets, read_weights, weigh_classes
 from .training import Fit
 from .voting import average_votes, class_shares
 
@@ -22,7 +22,7 @@ class Classifier(ClassifierMixin, BaseTrees):
     classes_: Any  # an array, or a list of them with several outputs
 
     def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
-        targets, weights = read_labels(y, n_rows, backend), read_weights(weights, n_rows, backend)
+        targets, weights = narrowed(read_labels(y, n_rows, backend)), read_weights(weights, n_rows, backend)
         if settings.class_weight is None or (settings.class_weight == "balanced_subsample" and settings.bootstrap):
             return targets, weights
         is_forest = hasattr(self, "bootstrap")  # scikit-learn's forests balance weights, and its trees balance rows

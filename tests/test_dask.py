@@ -1,7 +1,9 @@
 """A real cluster of several processes gives the forest of one machine."""
 
 import os
+import pickle
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -12,7 +14,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker, LocalCluster
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -22,6 +24,7 @@ import gpuforest
 import gpuforest.dask
 from gpuforest.command_line import parquet
 from gpuforest.dask import cluster
+from gpuforest.forest import Forest
 
 from .partitioned import AMOUNTS, CASES, CUTS, FRAME, LABELS, NUMBERS, WEIGHTS, cut, forest, learned, regressor
 from .test_command_line import shell as shell
@@ -85,7 +88,7 @@ def test_each_option_gives_the_forest_of_one_machine(client, name):
     expected = clone(model).fit(X, y, weights)
     fitted = gpuforest.dask.fit(clone(model), spread(X), spread(y, [0, 77, 600]), spread(weights), client)
     assert learned(fitted) == learned(expected)
-    assert fitted.device_reason_.startswith("on 2 Dask workers")
+    assert fitted.device_reason_.endswith("(on 2 Dask workers)")
 
 
 @pytest.mark.parametrize("X", [FRAME, sparse.csr_array(NUMBERS)], ids=["frame", "sparse"])
@@ -118,40 +121,43 @@ def test_a_warm_start_moves_between_a_machine_and_a_cluster(client):
         gpuforest.dask.fit(model.set_params(n_estimators=30), spread(FRAME[::-1]), LABELS, client=client)
 
 
-class StaysOnWorkers(np.ndarray):
-    def __reduce_ex__(self, protocol):
-        return _arrive, (np.asarray(self), self.forbidden)
+def test_x_stays_on_the_workers_and_the_trees_are_divided_and_nothing_is_left(client, capsys, monkeypatch):
+    def note(fetch):
+        return lambda *call, **options: fetched.append(result := fetch(*call, **options)) or result
 
+    def has_come(values):
+        return values.tobytes() in pickle.dumps(fetched)
 
-def _arrive(values, forbidden):
-    assert os.getpid() != forbidden, "a partition came to the client"
-    partition = values.view(StaysOnWorkers)
-    partition.forbidden = forbidden
-    return partition
-
-
-def test_x_stays_on_the_workers_and_both_grow_trees_and_nothing_is_left(client, capsys):
-    X = spread(NUMBERS).rechunk({1: -1}).map_blocks(_arrive, os.getpid(), meta=NUMBERS[:0])
-    before, start = list_tasks(client), time.time()
-    client.get_task_stream()  # which starts the record
+    X, fetched = spread(NUMBERS), []
+    monkeypatch.setattr(Future, "result", note(Future.result))
+    monkeypatch.setattr(Client, "gather", note(Client.gather))
+    before = list_tasks(client)
     gpuforest.dask.fit(forest(verbose=1), X, LABELS, client=client)
     assert re.search(r"2 Dask workers.*grew 27 of 27 trees", capsys.readouterr().err)
-    tasks = client.get_task_stream(start)
-    assert len({task["worker"] for task in tasks if "grow_forest" in str(task["key"])}) == 2
+    batches = [done.value for done in fetched if isinstance(getattr(done, "value", None), Forest)]
+    assert sorted(batch.n_trees for batch in batches) == [6, 7, 7, 7]  # one for each thread
     wait_until(lambda: list_tasks(client) <= before)
+    assert not has_come(NUMBERS[-1])
+    client.compute(X).result()
+    assert has_come(NUMBERS[-1])
 
 
 def test_a_worker_that_is_killed_while_it_grows_trees_changes_nothing(client, monkeypatch, tmp_path):
-    grow = cluster.grow_forest
+    """It is the one that made the bins. The other has them only if they have been sent by then."""
+    grow, assemble = cluster.grow_forest, cluster.assemble
+
+    def assemble_and_sign(*arguments):
+        if not any(tmp_path.iterdir()):
+            (tmp_path / str(os.getpid())).touch()
+        return assemble(*arguments)
 
     def grow_or_die(*arguments):
-        try:
-            (tmp_path / "died").touch(exist_ok=False)
-        except FileExistsError:
-            return grow(*arguments)
-        os.kill(os.getpid(), 9)
+        if (tmp_path / str(os.getpid())).exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        return grow(*arguments)
 
     before = set(client.run(os.getpid).values())
+    monkeypatch.setattr(cluster, "assemble", assemble_and_sign)
     monkeypatch.setattr(cluster, "grow_forest", grow_or_die)
     fitted = gpuforest.dask.fit(forest(), spread(FRAME), spread(LABELS), WEIGHTS, client)
     assert learned(fitted) == learned(forest().fit(FRAME, LABELS, WEIGHTS))

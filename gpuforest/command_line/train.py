@@ -68,9 +68,8 @@ def _understand(options: Namespace, mapper: Mapper) -> tuple[Any, str, str, Tabl
     task = options.task or ("classification" if target in marked else guess_task(target, labels, options))
     y = _read_classes(labels, options) if task == "classification" else read_amounts(target, labels, options)
 
-    columns = decide_columns(
-        pieces, target, dict(zip(names, np.sum(tallies, axis=0), strict=True)), marked, options, mapper
-    )
+    by_name = dict(zip(names, np.sum(tallies, axis=0), strict=True))
+    columns = decide_columns(pieces, target, by_name, marked, options, mapper)
     sample = read_columns(pieces[0].first(SAMPLE_CELLS), columns, options)
     table = _as_table(pieces, lengths, sample, partial(read_labelled, target=target, columns=columns, options=options))
     model = _build(task, [name for name, column in columns.items() if column.n_levels is not None], options)

@@ -99,7 +99,7 @@ def run_on(
     names, reasons = (sorted(set(column)) for column in zip(*cluster.choices, strict=True))
     for reason in (reason for reason in reasons if devices.SHORTAGE in reason):
         warnings.warn(f"A worker ran on its CPU, since {reason}.", RuntimeWarning, stacklevel=4)
-    return result, ", ".join(names), f"on {cluster.name}, {'; '.join(reasons)}"
+    return result, ", ".join(names), f"{'; '.join(reasons)} (on {cluster.name})"
 
 
 class Cluster(Site):
