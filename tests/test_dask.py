@@ -43,8 +43,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
 
 @pytest.fixture(scope="module", autouse=True)
 def settings():
-    """Dask would turn a column of booleans and None into text."""
-    patient = {f"distributed.comm.timeouts.{name}": f"{PATIENCE}s" for name in ("connect", "tcp")}
+    """A LocalCluster gives up a worker that is slow to come back, and Dask turns booleans with None into text."""
+    limits = "comm.timeouts.connect", "comm.timeouts.tcp", "deploy.lost-worker-timeout"
+    patient = {f"distributed.{name}": f"{PATIENCE}s" for name in limits}
     with dask.config.set(patient | {"dataframe.convert-string": False}):
         yield
 

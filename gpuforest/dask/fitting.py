@@ -1,5 +1,6 @@
 """Fit an estimator to Dask's collections. X stays where it lies, and y and the weights come to the client."""
 
+import warnings
 from functools import partial
 from typing import Any, TypeVar
 
@@ -60,7 +61,9 @@ def by_rows(X: Any) -> Any:
 def _read(client: Client, *given: Any) -> tuple[Table, Any, Any]:
     """The collections are computed together, so that what they share, such as a shuffle, is done once."""
     lazy = [own for own in given if dask.is_dask_collection(own)]
-    persisted = iter(client.persist(lazy) if lazy else ())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Computing mixed collections")  # frames and arrays, which is no mistake here
+        persisted = iter(client.persist(lazy) if lazy else ())
     X, *others = (next(persisted) if dask.is_dask_collection(own) else own for own in given)
     y, weights = (client.compute(own).result() if dask.is_dask_collection(own) else own for own in others)
     if not dask.is_dask_collection(X):
