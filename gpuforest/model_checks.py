@@ -89,6 +89,19 @@ def _check_history(history: dict[str, Any], n_trees: int) -> None:
     require(kept is None or _ascends(kept, np.integer, 0, n_rows), "the kept rows are not valid")
     require(_is_vector(odds, np.int64, 0) or _ascends(odds, np.int64, 1, n_rows), "the rows' odds are not valid")
     require(isinstance(history["fingerprint"], tuple), "the fingerprint is not valid")
+    require(all(isinstance(history[name], int | None) for name in ("levels", "bins", "targets")), "a checksum is amiss")
+
+
+def check_training_rows(rows: dict[str, Any], forest: Forest, n_rows: int) -> None:
+    """Those that a quantile forest keeps."""
+    leaves, targets, weights = rows["leaves"], rows["targets"], rows["weights"]
+    is_valid = leaves.dtype in (np.uint8, np.uint16, np.uint32) and leaves.shape == (forest.n_trees, n_rows)
+    require(is_valid and all(map(within, leaves, np.diff(forest.trees.node_starts))), "a row is in an unknown leaf")
+    is_valid = targets.dtype == np.float64 and targets.shape == (n_rows, forest.n_outputs)
+    require(is_valid and np.isfinite(targets).all(), "the training targets are not valid")
+    if weights is not None:
+        is_valid = _is_vector(weights, np.float64, n_rows) and ((weights > 0) & (weights < np.inf)).all()
+        require(is_valid, "the training weights are not valid")
 
 
 def check_id3(model: Any) -> None:

@@ -1,33 +1,41 @@
 """How functions are compiled: `inline` for the steps of any kernel, `cpu_kernel` for what Python calls."""
 
+import copy
+import inspect
+import os  # TEMP
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as ll
 import numba
 from numba.core import serialize
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.extending import register_jitable
 
 from . import cache
 
+for o in os.environ.get("LO", "").split():
+    ll.set_option("", o)  # TEMP
+
 Function = Callable[..., Any]
 
 # Kernels never allocate, so they need no reference counts, and they never raise, not even on division by zero.
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inline(function: Function) -> Function:
     """Make `function` callable from kernels of either device, at no cost per call."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return register_jitable(forceinline=True, pipeline_class=_StepCompiler, **OPTIONS)(function)
 
 
 def cpu_kernel(function: Function, allocates: bool = False) -> Function:
     """Compile `function` on its first call, into serial code that releases the GIL."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS | {"_nrt": allocates})(function)
-    dispatcher._cache = _DispatcherCache(function.__name__)
+    dispatcher = numba.njit(nogil=True, **OPTIONS | {"_nrt": allocates})(function)
+    dispatcher._cache = _DispatcherCache(function.__name__, inspect.getclosurevars(function).nonlocals)
     return dispatcher
 
 
@@ -36,14 +44,34 @@ def allocating_cpu_kernel(function: Function) -> Function:
     return cpu_kernel(function, allocates=True)
 
 
+class _StepLibrary(JITCodeLibrary):
+    """Numba would optimise and assemble every step with all that it calls, though only its inlined copies ever run."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _StepCompiler(Compiler):
+    def compile_extra(self, function: Function) -> CompileResult:
+        codegen = copy.copy(self.state.targetctx.codegen())
+        codegen.set_env = lambda *_: None  # which would write to the step's machine code
+        self.state.library = _StepLibrary(codegen, function.__qualname__)
+        return super().compile_extra(function)
+
+
 class _DispatcherCache(NullCache):
     """Stands in for Numba's `cache=True`, which serves stale code once a helper in another file has changed."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, constants: Mapping[str, Any]) -> None:
+        self.name, self.constants = name, constants
 
     def _entry(self, arguments: Any, codegen: Any) -> Path:
-        return cache.entry(self.name, str(tuple(arguments)), codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+        return cache.entry(
+            self.name, self.constants, str(tuple(arguments)), codegen.magic_tuple(), numba.config.BOUNDSCHECK
+        )
 
     def load_overload(self, arguments: Any, context: Any) -> Any:
         context.refresh()
