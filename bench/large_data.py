@@ -206,7 +206,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     parser.add_argument("--folder", type=Path, help="for scratch files, on a disk: 8 bytes for each value of the table")
     numbers = {"rows": 20_000_000, "columns": 50, "trees": 4, "max-depth": 16, "threads": joblib.cpu_count()}
-    numbers |= {"scaling-rows": 500_000, "scaling-columns": 28, "scaling-trees": 800}
+    numbers |= {"scaling-rows": 500_000, "scaling-columns": 28, "scaling-trees": 1000}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help="default: %(default)s")
     options = parser.parse_args(argv)
