@@ -98,7 +98,12 @@ def read_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | N
 def read_labels(y: Any, n_rows: int, backend: Backend) -> Targets:
     y = _read_array(y, "y", n_rows)
     classes, codes = zip(*(_code_labels(y[:, output], backend) for output in range(y.shape[1])), strict=True)
-    return Targets(backend.xp.stack(codes, axis=1), list(classes))
+    return Targets(backend.xp.stack(codes, axis=1) if len(codes) > 1 else codes[0][:, None], list(classes))
+
+
+def narrowed(labels: Targets) -> Targets:
+    """With codes of as few bytes as will do, for a fit to keep beside its bins."""
+    return labels._replace(values=labels.values.astype(np.min_scalar_type(-max(map(len, labels.classes)))))
 
 
 def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:

@@ -53,6 +53,9 @@ def build_parser() -> ArgumentParser:
     train.add_argument("--categorical", **columns, help="columns to read as categories, whatever they hold")
     train.add_argument("--task", choices=["classification", "regression"], help="default: from the target's values")
     train.add_argument("--estimator", choices=ESTIMATORS, default="random-forest")
+    for own in train, predict:
+        own.add_argument("more_data", type=Path, nargs="*", default=[], metavar="MORE", help="more Parquet files")
+    train.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to train on, such as tcp://host:8786")
     _add_forest_options(train)
 
     predict.add_argument("--output", type=Path, help="a CSV, TSV or Parquet file (default: CSV on standard output)")
