@@ -289,6 +289,19 @@ def test_columns_that_just_fill_the_cells(n_levels, n_missing, device):
     check_forest((x[:, None], y, None), device, n_estimators=1, **parameters)
 
 
+@pytest.mark.parametrize(("criterion", "n_classes"), TASKS[:3])
+@pytest.mark.parametrize("min_samples_leaf", [1, 2])
+def test_small_parts_of_a_large_table_have_fewer_cells_unless_limited(criterion, n_classes, min_samples_leaf, device):
+    data = make_data(9, 9000, ["continuous", "hundred", "skewed"], n_classes, missing=0.05)
+    parameters = {"n_estimators": 1, "criterion": criterion, "max_features": 2, "random_state": 0}
+    parameters |= {"max_samples": 1200, "max_depth": 7, "min_samples_leaf": min_samples_leaf}
+    estimator = RandomForestClassifier if n_classes else RandomForestRegressor
+    [root] = naive_forest.Forest(*data, **parameters).roots
+    check_tree(root, estimator(device=device, **parameters).fit(*data).forest_, 0)
+    counts = {root.forest.count_cells(len(node.rows)) for node in root.depth_first() if node.children}
+    assert counts >= ({16, 32, 64, 256} if min_samples_leaf == 1 else {256})
+
+
 @every_task
 @pytest.mark.parametrize("max_features", [4, 70])
 def test_wide_tables_with_many_constant_columns(criterion, n_classes, max_features, device):

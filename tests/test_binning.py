@@ -159,3 +159,19 @@ def test_slices_cover_everything_once_and_evenly(multiple_of):
         assert list(itertools.chain(*parts)) == list(range(length))
         assert max(1, max(lengths) - 1) <= min(lengths) <= max(lengths) <= max(most, 1)
         assert len(parts) % multiple_of == 0 or len(parts) == length
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.concatenate([np.linspace(0, 1e-9, 900), np.linspace(1, 2, 100)]),
+        np.concatenate([np.arange(1000), [-1.7e308, 1.7e308]]),
+        np.array([-1.7e308, 0, 1, 1.7e308]),
+        np.arange(40) * 5e-324,
+        2.0 ** np.arange(-500, 500),
+    ],
+    ids=["crowded", "outliers", "range overflows", "denormal", "exponential"],
+)
+def test_ranks_are_right_however_unevenly_the_levels_lie(column, backend):
+    column = np.random.default_rng(0).permutation(column)
+    assert_array_equal(binned(column[:, None], backend)[1][:, 0], column.argsort().argsort())

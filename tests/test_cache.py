@@ -56,6 +56,15 @@ def test_a_damaged_entry_is_replaced(damage, folder):
     assert not is_compiled_afresh()
 
 
+@pytest.mark.parametrize("in_terminal", [True, False])
+def test_a_terminal_is_told_once_that_kernels_are_compiled(folder, capsys, monkeypatch, in_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: in_terminal)
+    for expected in in_terminal, 0:  # then they are in the cache
+        cache._announce.cache_clear()
+        is_compiled_afresh(1), is_compiled_afresh(0.5)
+        assert capsys.readouterr().err.count("once for each kind of job") == expected
+
+
 def test_a_folder_that_cannot_be_written_costs_only_compiling(folder):
     folder.write_text("A file is in the way. Unlike a permission, that stops root too.")
     assert is_compiled_afresh() and is_compiled_afresh()

@@ -140,6 +140,12 @@ def test_each_option_at_a_million_rows(cuda, n_classes, parameters):
     assert_option_is_the_same_on_both(n_classes, parameters, 1_000_000)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 10])
+@pytest.mark.parametrize("parameters", [{}, CATEGORIES], ids=["numbers", "categories"])
+def test_coarse_nodes(n_rows, n_classes, parameters):
+    assert_option_is_the_same_on_both(n_classes, {"max_samples": 2 * n_rows, "n_estimators": 1, **parameters}, 20_000)
+
+
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_many_mostly_constant_columns(n_rows, n_classes):
     X, y = make_data(n_classes, n_rows, n_columns=150)

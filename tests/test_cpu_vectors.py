@@ -1,0 +1,56 @@
+"""The CPU reads rows, and walks them, in different ways by their size. Each way gives the same result."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from .test_same_forest import assert_same_on_both, assert_same_trees, make_data, make_forest, votes
+
+
+def with_rare_flags(n_classes, n_columns, two_bytes):
+    X, y = make_data(n_classes, 400, n_columns, two_bytes, missing=True)
+    X[:, 7:-1] = X[:, 7:-1] > 1.8
+    return X, y
+
+
+@pytest.mark.parametrize("row_bytes", [30, 32, 34, 64, 66, 96, 128, 130, 600])
+@pytest.mark.parametrize("two_bytes", [False, True], ids=["one-byte", "two-byte"])
+@pytest.mark.parametrize("max_features", [3, 0.9])
+def test_rows_of_any_length_give_the_gpus_trees(cuda, row_bytes, two_bytes, max_features):
+    X, y = with_rare_flags(3, row_bytes // (1 + two_bytes), two_bytes)
+    assert_same_on_both(make_forest(3, n_estimators=1, max_features=max_features), X, y)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+@pytest.mark.parametrize("categories", [None, [2]])
+def test_a_row_gets_the_same_votes_in_a_batch_of_any_size(n_classes, categories):
+    X, y = make_data(n_classes, missing=True)
+    X[:, 2] = (X[:, 2] * 5).round()
+    forest = make_forest(n_classes, n_estimators=130, min_samples_leaf=2, categorical_features=categories, device="cpu")
+    expected = votes(forest.fit(X, y), X)
+    for n_rows in 1, 2, 16, 17, 63, 64, 65, 257:
+        assert_array_equal(votes(forest, X[-n_rows:]), expected[-n_rows:])
+
+
+FIT_FROM_STDIN = """
+import pickle, sys
+forest, tables = pickle.load(sys.stdin.buffer)
+pickle.dump([(forest.fit(X, y).forest_, forest.predict_proba(X)) for X, y in tables], sys.stdout.buffer)
+"""
+
+
+def test_a_processor_without_wide_vectors_grows_the_same_forest():
+    forest, tables = make_forest(3, device="cpu"), [with_rare_flags(3, 20, two_bytes) for two_bytes in (False, True)]
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
+    command = [sys.executable, "-c", FIT_FROM_STDIN]
+    output = subprocess.check_output(command, input=pickle.dumps((forest, tables)), env=environment)
+    for (X, y), (trees, shares) in zip(tables, pickle.loads(output), strict=True):
+        other = make_forest(3)
+        other.forest_ = trees
+        assert_same_trees(forest.fit(X, y), other)
+        assert np.array_equal(forest.predict_proba(X), shares)
