@@ -47,12 +47,12 @@ class Forest:
     def n_nodes(self) -> int:
         return len(self.trees.nodes)
 
-    @property
+    @cached_property
     def n_classes(self) -> int:
         """Over all outputs. 0 for regression."""
         return sum(map(len, self.classes))
 
-    @property
+    @cached_property
     def has_shares(self) -> bool:
         """Whether a leaf votes with a class or a list of shares, rather than with its one value."""
         return self.n_outputs > 1 or many_classes(self.n_classes)

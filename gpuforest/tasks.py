@@ -11,11 +11,12 @@ from gpuforest_kernels.layout import POISSON, Array
 
 from . import devices, out_of_bag
 from .base import BaseTrees
+from .few_rows import few_votes
 from .parameters import Settings
 from .tables import HOST, Table
 from .targets import Targets, as_given, narrowed, read_labels, read_targets, read_weights, weigh_classes
 from .training import Fit
-from .voting import average_votes, class_shares
+from .voting import average_votes, class_shares, deciding_votes, winners
 
 
 class Classifier(ClassifierMixin, BaseTrees):
@@ -47,6 +48,8 @@ class Classifier(ClassifierMixin, BaseTrees):
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes, in the order of `classes_`. A list of arrays with several outputs."""
+        if (votes := few_votes(self, X)) is not None:
+            return _one_or_all(class_shares(votes, self.forest_, self._all_classes(), HOST))
         return _one_or_all(self._walk_rows(X, self._shares))
 
     def predict_log_proba(self, X: Any) -> Any:
@@ -57,16 +60,18 @@ class Classifier(ClassifierMixin, BaseTrees):
 
     def predict(self, X: Any) -> Array:
         """The most probable class. Labels that a GPU cannot hold, such as strings, always come as a host array."""
+        if (votes := few_votes(self, X)) is not None and (forest := self.forest_).n_outputs == 1:
+            return self.classes_[forest.classes[0][next(winners(votes, forest))]]
 
         def places(table: Table, backend: Backend) -> list[Array]:
-            """Among the classes of all outputs, end to end."""
-            shares = self._shares(table, backend)
-            firsts = np.cumsum([0, *(output.shape[1] for output in shares)]).tolist()
-            winners = [_argmax(output) + first for output, first in zip(shares, firsts, strict=False)]
-            return [as_given(backend.xp.stack(winners, axis=1))]
+            """Among the trained classes of all outputs, end to end."""
+            firsts = np.cumsum([0, *map(len, self.forest_.classes)]).tolist()
+            found = zip(winners(deciding_votes(self.forest_, table, backend), self.forest_), firsts, strict=False)
+            return [as_given(backend.xp.stack([own + first for own, first in found], axis=1))]
 
-        winners = self._walk_rows(X, places)[0]
-        return devices.take(np.concatenate(self._all_classes()), winners)
+        found = self._walk_rows(X, places)[0]
+        trained = [labels[own] for labels, own in zip(self._all_classes(), self.forest_.classes, strict=True)]
+        return devices.take(np.concatenate(trained), found)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,12 +93,9 @@ class Regressor(RegressorMixin, BaseTrees):
 
     def predict(self, X: Any) -> Array:
         """The mean over the trees of the mean target in the row's leaf."""
+        if (votes := few_votes(self, X)) is not None:
+            return as_given(votes)
         return self._walk_rows(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
-
-
-def _argmax(shares: Array) -> Array:
-    """NumPy's takes longer over rows of two than a shallow tree does."""
-    return (shares[:, 1] > shares[:, 0]).astype(np.intp) if shares.shape[1] == 2 else shares.argmax(axis=1)
 
 
 def _one_or_all(per_output: list[Any]) -> Any:

@@ -1,5 +1,8 @@
 """Average the trees' votes. Each row adds them in the order of the trees, so every device gets the same bits."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
@@ -12,14 +15,22 @@ from .tables import Table
 # Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
 LEAST_WEIGHT = 2.0**-30
 
+# The shares of the trees after which rows that have a majority are set aside, where there are this many rows.
+COUNTS_AT, DECIDING_ROWS = (0.56, 0.75, 1), 1000
+WIDE = 128  # a walk reads such rows at random, so the CPU takes few enough to keep them in its cache
+COLUMNS_PER_TREE = 8  # copying so many of a row's values costs what one more tree saves
+
 
 def row_slices(table: Table, backend: Backend) -> list[slice]:
-    return slices(table.shape[0], backend.block_cells // table.shape[1], backend.n_threads)
+    most = backend.block_cells // table.shape[1]
+    if backend.name == "cpu" and table.shape[1] > WIDE:
+        most = max(most // 4, min(most, 1024))
+    return slices(table.shape[0], most, backend.n_threads)
 
 
 def _finite_block(table: Table, rows: slice, backend: Backend) -> Array:
     block = table.block(rows)
-    if not -np.inf < block.min() <= block.max() < np.inf:  # quick, though NaN fails it too
+    if backend.has_infinity(block):
         table.refuse_infinities(backend.xp.isinf(block).any(axis=0))
     return block
 
@@ -44,6 +55,47 @@ def average_votes(forest: Forest, table: Table, backend: Backend, fitting: bool 
     list(backend.map(vote, row_slices(table, backend)))
     votes /= forest.total_weight
     return votes
+
+
+def deciding_votes(forest: Forest, table: Table, backend: Backend) -> Array:
+    """As `average_votes`, but good only for `winners`. A row that has a majority walks through no more trees."""
+    n_trees, model = forest.n_trees, forest.on(backend)
+    is_worth_it = table.shape[0] >= DECIDING_ROWS and n_trees >= 4 + table.shape[1] // COLUMNS_PER_TREE
+    if backend.name != "cpu" or forest.n_outputs > 1 or not is_worth_it:
+        return average_votes(forest, table, backend)
+    votes = np.zeros((table.shape[0], forest.n_votes))
+    cast = np.arange(1, n_trees + 1) if forest.tree_weights is None else forest.tree_weights.cumsum()
+    majority = forest.total_weight * (0.5 + 1e-9)  # clear of any rounding
+    stops = sorted({min(int(share * n_trees) + 1, n_trees) for share in COUNTS_AT})
+
+    def vote(rows: slice) -> None:
+        block, own, open_rows = _finite_block(table, rows, backend), votes[rows], np.arange(rows.start, rows.stop)
+        for start, stop in itertools.pairwise([0, *stops]):
+            backend.add_votes(model, range(start, stop), block, None, own)
+            if start:
+                votes[open_rows] = own
+            if stop < n_trees:
+                is_open = _greatest(own if forest.has_shares else np.maximum(own, cast[stop - 1] - own)) <= majority
+                block, own, open_rows = (array.compress(is_open, axis=0) for array in (block, own, open_rows))
+
+    list(backend.map(vote, row_slices(table, backend)))
+    votes /= forest.total_weight
+    return votes
+
+
+def _greatest(votes: Array) -> Array:
+    """In each row. NumPy's `max` is slow along short rows."""
+    return np.take_along_axis(votes, votes.argmax(axis=1)[:, None], 1)[:, 0] if votes.shape[1] > 1 else votes[:, 0]
+
+
+def winners(votes: Array, forest: Forest) -> Iterator[Array]:
+    """For each output, the number among its `Forest.classes` of each row's most probable one; the first of equals."""
+    if not forest.has_shares:
+        yield (votes[:, 0] > 0.5).astype(np.intp)
+        return
+    for trained in forest.classes:
+        yield votes[:, : len(trained)].argmax(axis=1)
+        votes = votes[:, len(trained) :]
 
 
 def class_shares(votes: Array, forest: Forest, classes: list[Array], backend: Backend) -> list[Array]:

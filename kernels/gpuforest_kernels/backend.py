@@ -58,6 +58,8 @@ class Backend(Protocol):
         `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words.
         """
 
+    def has_infinity(self, block: Array) -> bool: ...
+
     def load_model(self, trees: Trees, takes_sets: Array) -> Model:
         """Host arrays in the form that this device walks."""
 

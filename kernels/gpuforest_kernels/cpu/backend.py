@@ -134,6 +134,9 @@ class CpuBackend:
             return self._on_threads(grow_some, firsts, halt)
         return self.map(grow_some, firsts)
 
+    def has_infinity(self, block: Array) -> bool:
+        return walking.has_infinity(_read_only(block.ravel("K")))
+
     def load_model(self, trees: Trees, takes_sets: Array) -> Model:
         return Model(Trees(*map(_read_only, trees)), _read_only(takes_sets.view(np.uint8)))
 
@@ -143,9 +146,6 @@ class CpuBackend:
         return leaves.T
 
     def add_votes(self, model: Model, chosen: range, block: Array, counts: Array | None, votes: Array) -> None:
-        if counts is None and len(block) <= walking.FEW_ROWS:
-            walking.walk_few(model, (chosen.start, chosen.stop), np.array(block, np.float64, order="C"), votes)
-            return
         empty = np.empty((0, 0), np.int32)
         _walk(model, chosen, block, Results(empty if counts is None else np.ascontiguousarray(counts), votes, empty))
 

@@ -4,7 +4,7 @@ A step is mostly a wait for memory, so many *walkers* advance together, eight to
 takes up the next row, so every lane stays busy however uneven the tree is.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint32, uint64
@@ -15,7 +15,7 @@ from ..lanes import chosen_first, chosen_in_turn, count_lanes, gather, lane_bits
 from ..layout import Array, Model, Results, Trees
 from ..leaves import add_shares, next_node
 from ..sets import next_node_by_set
-from .memory import stack_array, touch
+from .memory import touch
 from .node_lanes import load_nodes
 from .workspace import aligned
 
@@ -25,8 +25,6 @@ ARRIVALS = 256  # leaves that are noted before their votes are added
 # Reading a whole tree ahead pays if it has at most this many nodes for each row.
 NODES_PER_ROW = 32
 NODES_PER_LINE = 4
-FEW_ROWS = 16  # up to this many leave the walkers idle for too much of each tree
-TREES_ABREAST = 128
 
 
 class Walkers(NamedTuple):
@@ -108,7 +106,7 @@ def _enlist(counts: Array, index: int, n_rows: int, walkers: Walkers) -> int:
 
 
 @inline
-def _add_vote(trees: Trees, tree: int, number: int, votes: Array, row: int) -> None:
+def add_vote(trees: Trees, tree: int, number: int, votes: Array, row: int) -> None:
     leaf = trees.nodes[uint64(trees.node_starts[uint64(tree)] + number)]
     if votes.shape[1] == 1:
         votes[uint64(row), 0] += leaf.value
@@ -136,34 +134,13 @@ def walk(model: Model, chosen: tuple, values: Array, shape: tuple, results: Resu
                 if results.leaves.size:
                     results.leaves[uint64(tree - chosen[0]), row] = number
                 else:
-                    _add_vote(trees, tree, number, results.votes, row)
+                    add_vote(trees, tree, number, results.votes, row)
             n_left, n_arrived = n_left - n_arrived, 0
 
 
 @cpu_kernel
-def walk_few(model: Model, chosen: tuple, block: Array, votes: Array) -> None:
-    """Add the votes on too few rows to keep the walkers busy. Each row goes down many trees at once instead."""
-    trees, numbers, moving = model.trees, stack_array(TREES_ABREAST), stack_array(TREES_ABREAST)
-    for row in range(len(block)):
-        for first in range(chosen[0], chosen[1], TREES_ABREAST):
-            n_moving = n_trees = min(TREES_ABREAST, chosen[1] - first)
-            for index in range(n_trees):
-                numbers[index], moving[index] = 0, index
-            while n_moving:
-                n_before, n_moving = n_moving, 0
-                for turn in range(n_before):
-                    index = moving[turn]
-                    node = trees.nodes[uint64(trees.node_starts[uint64(first + index)] + numbers[index])]
-                    numbers[index] = where(node.child < 0, numbers[index], _child_for(model, node, block[row]))
-                    moving[uint64(n_moving)], n_moving = index, n_moving + (node.child > 0)
-            for tree in range(first, first + n_trees):
-                _add_vote(trees, tree, numbers[tree - first], votes, row)
-
-
-@inline
-def _child_for(model: Model, node: Any, values: Array) -> int:
-    feature = uint32(where(node.child < 0, 0, node.feature))
-    child = next_node(values[feature], node.value, node.child)
-    if model.takes_sets.size:
-        child = where(model.takes_sets[feature] != 0, next_node_by_set(values[feature], node.value, node.child), child)
-    return child
+def has_infinity(values: Array) -> bool:
+    found = False
+    for index in range(values.size):
+        found |= abs(values[index]) == np.inf
+    return found

@@ -108,6 +108,9 @@ class CudaBackend:
             del batch
             first = some.stop
 
+    def has_infinity(self, block: Array) -> bool:
+        return bool(self.xp.isinf(block).any())
+
     def load_model(self, trees: Trees, takes_sets: Array) -> Model:
         return Model(Trees(*map(self.upload, trees)), self.upload(takes_sets))
 
