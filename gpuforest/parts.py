@@ -1,6 +1,5 @@
 """A table in parts, such as stretches of a file or the partitions of a cluster. Each is read only while it is used."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -99,10 +98,3 @@ def visit_part(
     table = match_columns(read_table(X), columns) if columns else read_table(X)
     table = table.on(backend) if columns or not table.kinds else table  # categories go nowhere until they are coded
     return job(table if kept is None else table.only(backend.upload(kept)), *arguments)
-
-
-def release_memory() -> None:
-    """After a sweep over parts, allocators keep several times a part's size. Arrow can have them hand that back."""
-    if arrow := sys.modules.get("pyarrow"):
-        arrow.default_memory_pool().release_unused()
-        arrow.system_memory_pool().release_unused()

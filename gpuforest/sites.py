@@ -16,7 +16,7 @@ from .blocks import stack
 from .forest import Forest
 from .growing import Plan, grow_forest
 from .parameters import Settings
-from .parts import PartedTable, release_memory, visit_part
+from .parts import PartedTable, visit_part
 from .progress import Progress
 from .tables import Table
 
@@ -54,7 +54,6 @@ class Site:
         for rows, part in table.spans():
             own = (None if array is None else array[..., rows] for array in by_row)
             yield self.start(visit_part, job, *part, columns, *handles, *own)
-        release_memory()
 
     def divide(self, job: Job, shared: Handle, seeds: Array, step: int = 1) -> Iterator[Any]:
         """The results of job(shared, some seeds, backend) over all seeds. Each start is a multiple of `step`."""

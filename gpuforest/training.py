@@ -13,6 +13,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Sampling
 
 from . import bags, categories
+from .allocators import release_memory
 from .binning import bin_table, merged_in_float32
 from .forest import Forest, takes_sets
 from .growing import Plan, Rows, join_forests
@@ -127,6 +128,7 @@ def _bin_and_grow(
     labels = [own.tolist() for own in targets.classes]
     facts = [settings.criterion, settings.class_weight == "balanced_subsample", labels]
     (history,) = site.results([site.start(_record, placed, facts)])
+    release_memory(math.prod(data.table.shape))
     progress.say("binned {:,} rows x {:,} columns".format(*data.table.shape))
 
     if earlier:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import gpuforest
+from gpuforest import allocators
 from gpuforest.command_line import reading
 from gpuforest.parameters import read_settings
 from gpuforest.parts import join_parts, outline
@@ -25,7 +27,7 @@ from .partitioned import AMOUNTS, CASES, FRAME, LABELS, NUMBERS, WEIGHTS, cut, f
 from .test_command_line import shell as shell
 from .test_same_forest import votes
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag")
+pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:No row of class")
 
 
 def fit_parts(model, parts, y, weights=None, read=lambda part: part):
@@ -119,6 +121,16 @@ def test_a_memory_map_is_read_in_three_sweeps_however_many_trees_and_columns(map
     monkeypatch.setattr(Table, "block", lambda *call: starts.append(call[1].start) or block(*call))
     forest(n_estimators=9, max_depth=1, n_jobs=1, device="cpu").fit(mapped, mapped[:, 0] > 50)
     assert np.count_nonzero(np.diff(starts) < 0) == 2
+
+
+def test_memory_that_arrow_has_freed_goes_back_to_the_system(monkeypatch):
+    monkeypatch.setattr(allocators, "WORTH_RELEASING", NUMBERS.size)
+    model, process = forest(n_estimators=1, device="cpu").fit(NUMBERS, LABELS), psutil.Process()
+    columns = [pa.repeat(1.0, 2**17) for _ in range(200)]  # 210 MB
+    before = process.memory_info().rss
+    del columns
+    model.fit(NUMBERS, LABELS)
+    assert process.memory_info().rss < before - 100e6
 
 
 def make_sheet():
