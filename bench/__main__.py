@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import joblib
@@ -12,6 +13,9 @@ from bench import cases, libraries, machine, report, runner
 from bench.cases import Case
 from bench.datasets import MOST_CLASSES
 from bench.libraries import LIBRARIES
+
+# Benchmarks of their own, each run as `python -m bench NAME`.
+SUITES = "paths", "inspection", "presentation", "large_data"
 
 
 def positive(text: str) -> int:
@@ -27,6 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
         epilog=f"Cases that run when no data is given: {', '.join(case.name for case in cases.DEFAULT_CASES)}. "
         f"Cases that run only when named: {', '.join(case.name for case in cases.LARGE_CASES)}. "
         f"`--cases options` runs these, each beside the peers that support it: {', '.join(cases.GROUPS['options'])}. "
+        f"`python -m bench NAME --help` describes these other benchmarks: {', '.join(SUITES)}. "
         "Exits with 1 if gpuforest fails a case.",
     )
     add = parser.add_argument
@@ -93,6 +98,9 @@ def run(options: argparse.Namespace) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] in SUITES:
+        return import_module(f"bench.{arguments[0]}").main(arguments[1:]) or 0
     parser = make_parser()
     options = parser.parse_args(arguments)
     try:

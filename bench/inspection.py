@@ -1,6 +1,6 @@
 """Time each way of looking inside a forest beside its peer, on a table and on a tenth of it.
 
-python -m bench.inspection [--data FILE...] [--only NAME...]
+python -m bench inspection [--data FILE...] [--only NAME...]
 """
 
 import argparse
@@ -136,7 +136,7 @@ def _measure(name: str, data: datasets.Dataset, options: argparse.Namespace) -> 
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.inspection", description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(prog="python -m bench inspection", description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, nargs="+", default=[], help="Parquet files (default: a generated table)")
     parser.add_argument("--rows", type=int, default=20_000, help="of the generated table")
     parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))

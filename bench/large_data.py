@@ -202,7 +202,7 @@ PARTS = {"disk": measure_disk, "costs": measure_costs, "scaling": measure_scalin
 
 def main(argv: Sequence[str] | None = None) -> int:
     formatter = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser("python -m bench.large_data", description=__doc__, formatter_class=formatter)
+    parser = argparse.ArgumentParser("python -m bench large_data", description=__doc__, formatter_class=formatter)
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     parser.add_argument("--folder", type=Path, help="for scratch files, on a disk: 8 bytes for each value of the table")
     numbers = {"rows": 20_000_000, "columns": 50, "trees": 4, "max-depth": 16, "threads": joblib.cpu_count()}

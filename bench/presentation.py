@@ -1,6 +1,6 @@
 """Time describe(), a tree as text and as a picture, the plots and the report, for a small forest and a large one.
 
-python -m bench.presentation [--rows 2000 200000] [--trees 100]
+python -m bench presentation [--rows 2000 200000] [--trees 100]
 """
 
 import argparse
@@ -67,7 +67,7 @@ def prepare(n_rows: int, n_trees: int, folder: Path) -> tuple[str, dict[str, Cal
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.presentation", description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(prog="python -m bench presentation", description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, nargs="+", default=[2000, 200_000], help="training rows of each forest")
     parser.add_argument("--trees", type=int, default=100)
     options = parser.parse_args(argv)

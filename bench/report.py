@@ -10,12 +10,13 @@ from bench.libraries import LIBRARIES
 from bench.machine import Machine
 from bench.result import Result, Stage
 
-STAGES: tuple[Stage, ...] = ("fit", "predict")
+STAGES: tuple[Stage, ...] = ("fit", "predict", "predict_proba")
 # Each of our back ends, with the device of the peers that it is ranked against.
 CONTESTS = (("gpuforest-cpu", "cpu"), ("gpuforest-cuda", "cpu"), ("gpuforest-cuda", "cuda"))
 
 LEGEND = (
     "Times are medians. Fit and predict start from host arrays, and predict takes all the held-out rows at once. "
+    "For a regression, predict_proba repeats predict. "
     "The score is held-out accuracy or R². Peak memory is resident host memory during the first full fit, beyond "
     "the input. The first call is a tiny fit and prediction beforehand, which includes any compiling. "
     "A peer is left out of a case whose option it lacks. "
@@ -71,10 +72,10 @@ def markdown(machine: Machine, results: Sequence[Result]) -> str:
         *notes,
     ]
     for library, device in CONTESTS:
-        fit, predict = (leads(results, library, device, stage) for stage in STAGES)
-        if fit:
+        by_stage = [leads(results, library, device, stage) for stage in STAGES]
+        if by_stage[0]:
             kind = "GPU" if device == "cuda" else "CPU"
-            sections += [f"## Lead of {library} over the fastest outside {kind} peer", _lead_table(fit, predict)]
+            sections += [f"## Lead of {library} over the fastest outside {kind} peer", _lead_table(by_stage)]
     return "\n\n".join(sections)
 
 
@@ -123,18 +124,18 @@ def _case_table(results: Sequence[Result]) -> str:
 
 
 def _result_table(results: Sequence[Result]) -> str:
-    header = ["case", "library", "fit", "predict", "score", "nodes", "peak memory", "first call"]
+    header = ["case", "library", *STAGES, "score", "nodes", "peak memory", "first call"]
     return markdown_table(header, [[result.case, result.library, *_result_cells(result)] for result in results])
 
 
 def _result_cells(result: Result) -> list[str]:
     if result.error:
-        return [f"failed: {result.error}", "", "", "", "", ""]
+        return [f"failed: {result.error}", *[""] * 6]
     fits = len(result.fit_seconds)
     cut_short = f" (timed out after {fits} of {result.repeats} fits)" if fits < result.repeats else ""
     return [
         duration(result.seconds("fit")) + cut_short,
-        duration(result.seconds("predict")),
+        *(duration(result.seconds(stage)) for stage in STAGES[1:]),
         f"{result.score:.4f}",
         f"{result.nodes:,}",
         f"{result.peak_bytes / 2**20:,.0f} MiB",
@@ -142,18 +143,14 @@ def _result_cells(result: Result) -> list[str]:
     ]
 
 
-def _lead_table(fit_leads: Sequence[Lead], predict_leads: Sequence[Lead]) -> str:
+def _lead_table(by_stage: Sequence[Sequence[Lead]]) -> str:
     rows = [
         [
-            fit.ours.case,
-            f"{fit.ratio:.2f}x",
-            fit.peer.library,
-            f"{fit.ours.score - fit.peer.score:+.4f}",
-            f"{predict.ratio:.2f}x",
-            predict.peer.library,
+            own[0].ours.case,
+            f"{own[0].ours.score - own[0].peer.score:+.4f}",
+            *(f"{lead.ratio:.2f}x over {lead.peer.library}" for lead in own),
         ]
-        for fit, predict in zip(fit_leads, predict_leads, strict=True)
+        for own in zip(*by_stage, strict=True)
     ]
-    fit_mean, predict_mean = (geometric_mean(lead.ratio for lead in stage) for stage in (fit_leads, predict_leads))
-    rows.append(["geometric mean", f"{fit_mean:.2f}x", "", "", f"{predict_mean:.2f}x", ""])
-    return markdown_table(["case", "fit", "over", "score difference", "predict", "over"], rows)
+    means = [f"{geometric_mean(lead.ratio for lead in stage):.2f}x" for stage in by_stage]
+    return markdown_table(["case", "score difference", *STAGES], [*rows, ["geometric mean", "", *means]])

@@ -90,6 +90,8 @@ def _measure_predictions(result: Result, model: Any, split: Split) -> None:
     for _ in range(result.repeats):
         seconds, predicted = timed(model.predict, split.X_test)
         result.predict_seconds.append(seconds)
+        if split.task == "classification":
+            result.predict_proba_seconds.append(timed(model.predict_proba, split.X_test)[0])
     metric = accuracy_score if split.task == "classification" else r2_score
     result.score = float(metric(split.y_test, predicted))
 

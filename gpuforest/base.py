@@ -26,7 +26,7 @@ from .training import Fit, train
 from .voting import find_leaves
 
 # What one fit may give an estimator and the next may not.
-_OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_"}
+_OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_", "_oob_metric_"}
 # The votes on a stretch of rows, and the few arrays that are made from them, take about this many blocks of float64.
 VOTE_BLOCKS = 4
 
@@ -86,6 +86,8 @@ class BaseTrees(MultiOutputMixin, Estimator):
         (fit, classes), device, reason = run(job, settings, work, table.gpu)
         attributes = self._task_attributes(fit, classes, settings)
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
+        if callable(metric := settings.oob_score):  # a model file keeps its name, and not the function
+            attributes["_oob_metric_"] = str(getattr(metric, "__name__", "score"))
         attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
         return self._take(attributes, table)
 

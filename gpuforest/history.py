@@ -4,11 +4,12 @@ It is a dict of plain values on the host, which is saved with the model.
 """
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.backend import Backend, Result
 from gpuforest_kernels.layout import Array, Sampling, TrainingSet
 
 from .blocks import slices
@@ -16,7 +17,8 @@ from .blocks import slices
 History = dict[str, Any]
 
 SAMPLED_BINS = 2**15
-CACHED_CELLS = 2**15  # the CPU hashes this many values at a time, so that they stay in its cache
+CACHED_CELLS = 2**16  # the CPU hashes this many values at a time, so that they stay in its cache
+FEWEST_BLOCKS = 16  # that are worth a thread
 _GOLDEN, _MIXER = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64).view(np.int64).tolist()
 
 
@@ -51,25 +53,32 @@ def _mix(bits: Array) -> Array:
     return bits
 
 
-def _blocks(n_rows: int, n_columns: int, backend: Backend) -> list[slice]:
-    return slices(n_rows, (CACHED_CELLS if backend.xp is np else backend.block_cells) // n_columns) if n_rows else []
+def _by_blocks(function: Callable[[slice], Result], shape: tuple[int, int], backend: Backend) -> list[Result]:
+    """Each thread takes a run of blocks of rows."""
+    blocks = (
+        slices(shape[0], (CACHED_CELLS if backend.xp is np else backend.block_cells) // shape[1]) if shape[0] else []
+    )
+    runs = slices(len(blocks), max(-(-len(blocks) // backend.n_threads), FEWEST_BLOCKS)) if blocks else []
+    return [result for run in backend.map(lambda run: list(map(function, blocks[run])), runs) for result in run]
 
 
 def checksum(array: Array, backend: Backend) -> int:
     """Of the values and their order."""
-    values, total = array.ravel(), 0
-    for part in _blocks(values.size, 1, backend):
+    values = array.ravel()
+
+    def add_up(part: slice) -> int:
         bits = backend.xp.arange(part.start, part.stop)
         bits *= _GOLDEN
         bits += values[part].astype(np.float64, copy=False).view(np.int64)
-        total += int(_mix(bits).sum())
-    return total % 2**64
+        return int(_mix(bits).sum())
+
+    return sum(_by_blocks(add_up, (values.size, 1), backend)) % 2**64
 
 
 def _bins_checksum(bins: Array, backend: Backend) -> int:
     """Each column has an odd factor, so a change to one bin always changes its row's sum."""
     factors = backend.upload(_mix(np.arange(1, bins.shape[1] + 1) * _GOLDEN).astype(np.uint32) | 1)
-    sums = [(bins[rows] * factors).sum(axis=1, dtype=np.uint32) for rows in _blocks(len(bins), bins.shape[1], backend)]
+    sums = _by_blocks(lambda rows: (bins[rows] * factors).sum(axis=1, dtype=np.uint32), bins.shape, backend)
     return checksum(backend.xp.concatenate(sums), backend)
 
 

@@ -125,7 +125,7 @@ def test_the_lead_is_over_the_fastest_outside_peer_that_finished():
         result("xgboost-cpu", 0.1, 0.1, error="out of memory"),
         result("cuml", 0.1, 0.1),
     ]
-    (fit,), (predict,) = (report.leads(results, "gpuforest-cpu", "cpu", stage) for stage in report.STAGES)
+    (fit,), (predict,) = (report.leads(results, "gpuforest-cpu", "cpu", stage) for stage in report.STAGES[:2])
     assert (fit.peer.library, fit.ratio) == ("sklearnex", 4)
     assert (predict.peer.library, predict.ratio) == ("sklearn", 2)
 

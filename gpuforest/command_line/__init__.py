@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .options import _add_reader_options, build_parser
+from .options import build_parser
 
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _EXTRAS = dict.fromkeys(["duckdb", "pyarrow"], ("Reading files", "cli"))
@@ -17,7 +17,7 @@ _EXTRAS |= dict.fromkeys(["jinja2", "matplotlib"], ("A report", "cli,plots"))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _with_report(build_parser()).parse_args(arguments)
+    options = build_parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
@@ -39,21 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, RuntimeError, MemoryError) as error:
         return _fail(str(error) or type(error).__name__)
     return 0
-
-
-def _with_report(parser: ArgumentParser) -> ArgumentParser:
-    commands = next(action for action in parser._actions if isinstance(action, _SubParsersAction))
-    job, usage = "write a page about a model", "%(prog)s MODEL [DATA] --output PAGE [options]"
-    report = commands.add_parser("report", help=job, description=job, usage=usage)
-    report.add_argument("model", type=Path, metavar="MODEL", help="a saved model")
-    _add_reader_options(report)
-    data = next(action for action in report._actions if action.dest == "data")
-    data.nargs, data.required = "?", False
-    report.add_argument("--output", required=True, type=Path, metavar="PAGE", help="the HTML file to write")
-    report.add_argument("--target", metavar="COLUMN", help="the labels (default: the target of training)")
-    report.add_argument("--held-out", action="store_true", help="state that the model was trained on no row of DATA")
-    report.add_argument("--n-jobs", type=int, help="CPU threads (default: all cores)")
-    return parser
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -36,15 +36,16 @@ def build_parser() -> ArgumentParser:
     train = command("train", "train a forest on a table, and save it", "DATA --target COLUMN --output MODEL")
     predict = command("predict", "predict each row of a table", "MODEL DATA")
     evaluate = command("evaluate", "score a model on a table that has labels", "MODEL DATA")
+    report = command("report", "write a page about a model", "MODEL [DATA] --output PAGE")
     demo = commands.add_parser("demo", help="train a forest on handwritten digits")
 
-    for own in predict, evaluate:
+    for own in predict, evaluate, report:
         own.add_argument("model", type=Path, metavar="MODEL", help="a saved model")
         own.add_argument("--n-jobs", type=int, help="CPU threads (default: all cores)")
     for own in predict, evaluate, demo:
         own.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    for own in train, predict, evaluate:
-        _add_reader_options(own)
+    for own in train, predict, evaluate, report:
+        _add_reader_options(own, "?" if own is report else None)
 
     columns: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
     train.add_argument("--target", required=True, metavar="COLUMN", help="the column to learn")
@@ -60,12 +61,16 @@ def build_parser() -> ArgumentParser:
 
     predict.add_argument("--output", type=Path, help="a CSV, TSV or Parquet file (default: CSV on standard output)")
     predict.add_argument("--proba", action="store_true", help="add each class's probability")
-    evaluate.add_argument("--target", metavar="COLUMN", help="the labels (default: the target of training)")
+    for own in evaluate, report:
+        own.add_argument("--target", metavar="COLUMN", help="the labels (default: the target of training)")
+    report.add_argument("--output", required=True, type=Path, metavar="PAGE", help="the HTML file to write")
+    report.add_argument("--held-out", action="store_true", help="state that the model was trained on no row of DATA")
     return parser
 
 
-def _add_reader_options(parser: ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, metavar="DATA", help="CSV or TSV, plain or as .gz or .zst; or Parquet")
+def _add_reader_options(parser: ArgumentParser, n_files: Any) -> None:
+    formats = "CSV or TSV, plain or as .gz or .zst; or Parquet"
+    parser.add_argument("data", type=Path, nargs=n_files, metavar="DATA", help=formats)
     group = parser.add_argument_group("reading text files")
     group.add_argument("--separator", help=r"between fields, such as ';' or '\t' (default: detected)")
     group.add_argument("--header", action=BooleanOptionalAction, help="whether the first row has the names")

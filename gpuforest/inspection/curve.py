@@ -25,8 +25,8 @@ def out_of_bag_curve(bags: Bags, progress: Progress) -> OutOfBagCurve:
     forest, n_rows = bags.forest, len(bags.targets)
     votes, weights, row_errors = np.zeros((n_rows, forest.n_votes)), np.zeros(n_rows), np.zeros(n_rows)
     errors, trees = np.empty(forest.n_trees), _Margins(bags) if forest.classes else _Residuals(bags)
-    for tree, (rows, own) in enumerate(_ballots(bags, progress, "scored")):
-        weight = _vote_weights(bags, rows, own)
+    for tree, (rows, own) in enumerate(ballots(bags, progress, "scored")):
+        weight = vote_weights(bags, rows, own)
         votes[rows] = sums = votes.take(rows, axis=0) + own * weight[:, None]
         weights[rows] = totals = weights.take(rows) + weight
         row_errors[rows] = bags.errors(sums / totals[:, None], rows)
@@ -39,7 +39,7 @@ def out_of_bag_curve(bags: Bags, progress: Progress) -> OutOfBagCurve:
     return OutOfBagCurve(np.arange(1, forest.n_trees + 1), errors, metric, strength, correlation)
 
 
-def _ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array, Array]]:
+def ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array, Array]]:
     """For each tree in turn, the rows that it left out, and its votes on them."""
 
     def ballot(tree: int) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def _ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array,
     return progress.track(in_turns(ballot, range(n_trees), bags.backend), Goal(verb, n_trees, "trees"))
 
 
-def _vote_weights(bags: Bags, rows: Array, votes: Array) -> Array:
+def vote_weights(bags: Bags, rows: Array, votes: Array) -> Array:
     """As in `voting.weigh_out_of_bag`, a weighted vote on a row counts by the tree's accuracy on the other rows."""
     weights = bags.forest.tree_weights
     if weights is None or (weights == 1).all():
@@ -82,7 +82,7 @@ class _Margins:
             rivals[:, output] = others.argmax(axis=1)
             leads[:, output] = tally[every, targets[:, output]] - others.max(axis=1)
         margins, deviations = leads[n_voters > 0] / n_voters[n_voters > 0, None], []
-        for rows, votes in _ballots(self.bags, progress, "correlated"):
+        for rows, votes in ballots(self.bags, progress, "correlated"):
             if len(rows):
                 named = self.bags.predictions(votes)
                 deviations.append(((named == targets[rows]) * 1.0 - (named == rivals[rows])).std(axis=0))

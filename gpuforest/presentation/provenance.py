@@ -12,7 +12,7 @@ from gpuforest_kernels.layout import Array
 
 from ..devices import cpu_backend
 from ..inspection.bags import Bags
-from ..inspection.curve import _ballots, _vote_weights
+from ..inspection.curve import ballots, vote_weights
 from ..progress import Progress
 from ..tables import Table
 from ..voting import average_votes, class_shares, find_leaves
@@ -65,7 +65,7 @@ def score_honestly(model: Any, table: Table, actual: Array, is_vouched: bool) ->
     if (scored := _out_of_bag(model, table, actual)) is not None:
         return scored
     predicted = _present(model, average_votes(model.forest_, table, cpu_backend(model.n_jobs)))
-    has_reference = hasattr(model, "oob_score_") and not callable(model.oob_score)
+    has_reference = hasattr(model, "oob_score_") and not hasattr(model, "_oob_metric_")
     too_good = _beats_out_of_bag(model, actual, predicted) if has_reference else _never_errs(actual, predicted)
     signs = f"{_has_same_size(model, table) or _fills_every_leaf(model, table)} {too_good}".strip()
     if not signs:
@@ -98,8 +98,8 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
     except ValueError:
         return None
     votes, weights = np.zeros((len(bags.targets), bags.forest.n_votes)), np.zeros((len(bags.targets), 1))
-    for rows, own in _ballots(bags, Progress(False, "cpu"), "scored"):
-        weight = _vote_weights(bags, rows, own)[:, None]
+    for rows, own in ballots(bags, Progress(False, "cpu"), "scored"):
+        weight = vote_weights(bags, rows, own)[:, None]
         votes[rows] += own * weight
         weights[rows] += weight
     rows, kept = np.flatnonzero(weights), model._history_["kept"]

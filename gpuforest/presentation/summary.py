@@ -118,9 +118,7 @@ def _out_of_bag(model: Any) -> str:
         return "no score, since no row was left out of a tree"
     if not hasattr(model, "oob_score_"):
         return "not scored in the fit, which needs oob_score=True"
-    metric = "accuracy" if hasattr(model, "classes_") else "R2"
-    if callable(model.oob_score):
-        metric = printable(getattr(model.oob_score, "__name__", "score"))
+    metric = printable(getattr(model, "_oob_metric_", "accuracy" if hasattr(model, "classes_") else "R2"))
     return f"{metric} {model.oob_score_:.4f}"
 
 

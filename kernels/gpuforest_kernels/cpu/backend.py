@@ -104,11 +104,10 @@ class CpuBackend:
         self, training: TrainingSet, policy: Sampling, rules: Rules, seeds: Array, masks: Array
     ) -> Iterator[Trees]:
         table = workspace.table_of(training)
-        training = training._replace(
-            bins=np.empty(0),
-            targets=training.targets.astype(np.float64, copy=False),
-            takes_sets=training.takes_sets.view(np.uint8),
-        )
+        labels, targets = training.targets, training.targets[:0].astype(np.float64)
+        if not rules.n_classes:
+            labels, targets = np.empty(0, np.float32), training.targets.astype(np.float64, copy=False)
+        training = training._replace(bins=np.empty(0), targets=targets, takes_sets=training.takes_sets.view(np.uint8))
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
         kernel = growing.grower(rules)
@@ -122,7 +121,7 @@ class CpuBackend:
                     np, rules.n_classes, per_task, room, room * (rules.n_channels or many_classes(rules.n_classes))
                 )
             some, trees = slice(first, first + per_task), own.trees
-            job = growing.Job(table, training, sampling_of(policy, some), seeds[some], masks[some])
+            job = growing.Job(table, training, labels, sampling_of(policy, some), seeds[some], masks[some])
             kernel(job, rules, own.space, trees)
             n_trees = len(seeds[some])
             lengths = used_lengths(trees, n_trees, trees.node_starts[n_trees], trees.share_starts[n_trees])

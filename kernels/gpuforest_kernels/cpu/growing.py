@@ -35,7 +35,8 @@ _write_leaf = leaf_writer(_alone, _alone)
 
 class Job(NamedTuple):
     table: Table
-    training: TrainingSet
+    training: TrainingSet  # with no bins, and with no targets if there are labels
+    labels: Array
     sampling: Sampling
     seeds: Array
     masks: Array
@@ -82,12 +83,12 @@ def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -
 
 @inline
 def _grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> None:
-    table, training, sampling, seeds, masks = job
+    table, training, labels, sampling, seeds, masks = job
     weights = (
         sampling.weights[min(tree, len(sampling.weights) - 1)] if sampling.weights.size else space.leaf.weights[:0]
     )
     source = Source(space.bag, weights, training.targets, training.outputs, rules.n_classes > 0)
-    n_samples = list_samples(sampling, source, seeds[tree], space.counts, space.halt)
+    n_samples = list_samples(sampling, source, labels, seeds[tree], space.counts, space.halt)
     admit(space.features, masks[tree])
     _push(
         space.stack, Node(0, n_samples, 0, 0, 0, root_key(seeds[tree]), root_scale(sampling.total_weight), *UNBOUNDED)

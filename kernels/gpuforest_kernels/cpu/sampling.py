@@ -25,7 +25,7 @@ def count_draws(sampling: Sampling, seed: int, counts: Array) -> None:
 
 
 @inline
-def list_samples(sampling: Sampling, source: Source, seed: int, counts: Array, halt: Array) -> int:
+def list_samples(sampling: Sampling, source: Source, labels: Array, seed: int, counts: Array, halt: Array) -> int:
     """Write the in-bag rows to the start of the bag and return their number. `counts` is room for each row."""
     for row in range(counts.size if sampling.n_draws else 0):
         counts[row] = 0
@@ -42,10 +42,10 @@ def list_samples(sampling: Sampling, source: Source, seed: int, counts: Array, h
             own = gather(counts, rows, 0)
         else:
             own = where(gather(source.weights, rows, 0) > 0, 1, 0) if source.weights.size else where(exists, 1, 0)
-        labels = to_int32(gather(source.targets, rows, 0)) if source.has_labels else rows
+        own_labels = to_int32(gather(labels, rows, 0)) if source.has_labels else rows
         in_bag = lane_bits(exists & (own > 0))
         store(source.bag.rows, n_samples, permute(rows, chosen_first(in_bag)))
         store(source.bag.counts, n_samples, permute(own, chosen_first(in_bag)))
-        store(source.bag.labels, n_samples, permute(labels, chosen_first(in_bag)))
+        store(source.bag.labels, n_samples, permute(own_labels, chosen_first(in_bag)))
         n_samples += count_lanes(in_bag)
     return n_samples

@@ -86,7 +86,9 @@ class Sums(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    counts: Array  # per row of the table: how often the bootstrap drew it. The ranks then take its memory
+    """`counts`, `spare` and `leaf` borrow the memory of the ranks and the pairs, at times when those are not needed."""
+
+    counts: Array  # per row of the table: how often the bootstrap drew it
     bag: Bag
     spare: Bag  # for the right side of the node that is being parted
     leaf: Samples  # those of the leaf that is being written
@@ -113,14 +115,14 @@ def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Works
     padded, n_pending = max_samples + 4 * LANES, min(max_samples, rules.max_depth) + 2
     n_groups, mask_words = min(-(-rules.max_features // LANES), MAX_GROUPS), -(-table.n_features // 256) * LANES
     n_channels = min(rules.n_classes, max_samples) + rules.n_channels + 2
-    ranks = aligned(max(n_groups * padded * LANES, 2 * table.n_rows), np.uint16)
+    ranks = aligned(max(n_groups * padded, table.n_rows // 4 + 1) * LANES, np.uint16)
     words = aligned(count_stretches(rules) * padded, np.int64)
     word_sums = aligned((CELLS + 1) * LANES * (rules.n_channels + 2), np.int64)
     return Workspace(
         ranks.view(np.int32)[: table.n_rows],
         Bag(*np.zeros((3, padded), np.int32)),
-        Bag(*np.zeros((3, padded), np.int32)),
-        Samples(np.empty(padded, np.uint32), np.empty(padded), np.empty(padded)),
+        Bag(*ranks.view(np.int32)[: 3 * padded].reshape(3, padded)),
+        Samples(words.view(np.uint32), *ranks.view(np.float64)[: 2 * padded].reshape(2, padded)),
         np.empty(n_pending, PENDING),
         np.empty(WAITING_GAPS, GAP),
         np.empty(LANES, CUT),
