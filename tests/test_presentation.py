@@ -18,6 +18,7 @@ from matplotlib import pyplot
 from matplotlib.patches import FancyBboxPatch
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 
 import gpuforest
@@ -339,3 +340,11 @@ sys.exit(main(["report", sys.argv[1], "--output", sys.argv[1] + ".html"]))
 
 def test_the_examples_in_the_manual():
     test_docs.test_examples("pictures.md")
+
+
+def test_a_loaded_model_still_names_its_own_out_of_bag_metric(tmp_path):
+    def misses(actual, predicted):
+        return float((actual != predicted).sum())
+
+    gpuforest.RandomForestClassifier(30, oob_score=misses, random_state=0).fit(*load_breast_cancer(return_X_y=True)).save(tmp_path / "model.gpf")
+    assert "misses" in str(gpuforest.load(tmp_path / "model.gpf").describe())

@@ -3,10 +3,8 @@
 import os
 import sys
 import warnings
-from argparse import ArgumentParser, _SubParsersAction
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from .options import build_parser

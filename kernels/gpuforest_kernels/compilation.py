@@ -35,7 +35,7 @@ def inline(function: Function) -> Function:
     return register_jitable(forceinline=True, pipeline_class=_StepCompiler, **OPTIONS)(function)
 
 
-def cpu_kernel(function: Function, allocates: bool = False) -> Function:
+def cpu_kernel(function: Function, allocates: bool = False) -> Any:
     """Compile `function` on its first call, into serial code that releases the GIL."""
     dispatcher = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **OPTIONS | {"_nrt": allocates})(function)
     dispatcher._cache = _DispatcherCache(function.__name__, inspect.getclosurevars(function).nonlocals)
