@@ -46,7 +46,8 @@ def summarise(block: Array, backend: Backend, floors: Array | None = None) -> Su
     xp, values = backend.xp, backend.sort_columns(block)
     floors = xp.zeros((len(values), 2), np.int32) if floors is None else floors
     marks = backend.mark_levels(values, floors)
-    return Summary(values[marks].astype(np.float64) + 0.0, marks.sum(axis=1), floors, xp.isnan(values[:, -1]))
+    levels = values.ravel()[xp.flatnonzero(marks)].astype(np.float64) + 0.0
+    return Summary(levels, marks.sum(axis=1), floors, xp.isnan(values[:, -1]))
 
 
 def merge(first: Summary, second: Summary, backend: Backend) -> Summary:

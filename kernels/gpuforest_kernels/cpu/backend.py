@@ -29,7 +29,6 @@ from ..layout import (
     sampling_of,
     used_lengths,
 )
-from ..levels import GRADES
 from . import binning, growing, ranking, sampling, walking, workspace
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
@@ -84,9 +83,7 @@ class CpuBackend:
         return values
 
     def mark_levels(self, values: Array, floors: Array) -> Array:
-        marks, tallies = np.empty(values.shape, np.bool_), np.zeros((len(values), 2, GRADES), np.int32)
-        binning.mark_levels(values, floors, tallies, np.empty((2, values.shape[1]), np.uint8), marks)
-        return marks
+        return binning.mark_levels(values, floors)
 
     def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
         n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize

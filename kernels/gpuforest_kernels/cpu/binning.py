@@ -7,7 +7,7 @@ from ..arithmetic import bit_length, reinterpret
 from ..compilation import cpu_kernel
 from ..draws import GOLDEN
 from ..layout import MAX_LEVELS, Array
-from ..levels import grades, is_distinct, is_kept, raise_floors
+from ..levels import GRADES, grades, is_distinct, is_kept, raise_floors
 
 TILE_ROWS = 1024  # that serve every column before the next are read
 MEMORY_BITS = 12  # a column remembers one recent value for each hash of this many bits
@@ -15,11 +15,10 @@ MEMORY_BITS = 12  # a column remembers one recent value for each hash of this ma
 
 def distinct_enough(block: Array) -> Array:
     """Columns x rows: every value of each column, with most repeats left out. The rest sorts far sooner."""
-    values, n_slots = (
-        np.empty(block.shape[::-1], block.dtype),
-        2 ** min(MEMORY_BITS, max(len(block) >> 4, 1).bit_length()),
-    )
-    values[:, 0] = block[0]
+    if len(block) <= TILE_ROWS:
+        return block.T.copy()
+    values = np.empty(block.shape[::-1], block.dtype)
+    values[:, 0], n_slots = block[0], 2 ** min(MEMORY_BITS, (len(block) >> 4).bit_length())
     memory = np.repeat(values[:, :1].view(f"i{block.itemsize}"), n_slots, axis=1)
     return np.ascontiguousarray(values[:, : _append_unseen(block, memory, values, np.ones(len(values), np.int64))])
 
@@ -42,22 +41,33 @@ def _append_unseen(block: Array, memory: Array, values: Array, lengths: Array) -
     return longest
 
 
+def mark_levels(values: Array, floors: Array) -> Array:
+    marks, counts = np.empty(values.shape, np.bool_), np.empty(len(values), np.int64)
+    _mark_distinct(values, marks, counts)
+    for column in np.flatnonzero((counts > MAX_LEVELS) | (floors[:, 0] > 0)).tolist():
+        own, room = slice(column, column + 1), np.empty((2, values.shape[1]), np.uint8)
+        _keep_by_grade(values[own], floors[own], np.zeros((1, 2, GRADES), np.int32), room, marks[column])
+    return marks
+
+
 @cpu_kernel
-def mark_levels(values: Array, floors: Array, tallies: Array, graded: Array, marks: Array) -> None:
-    """`graded` is room for two grades for each row."""
-    n_columns, n_rows = values.shape
-    for column in range(n_columns):
+def _mark_distinct(values: Array, marks: Array, counts: Array) -> None:
+    for column in range(len(values)):
         n_distinct = 0
-        for position in range(n_rows):
-            marks[column, position] = is_distinct(values, column, position)
-            n_distinct += marks[column, position]
-        if n_distinct <= MAX_LEVELS and floors[column, 0] == 0:
-            continue
-        for position in range(n_rows):
-            graded[0, position], graded[1, position] = grades(values, column, position)
-            tallies[column, 0, graded[0, position]] += marks[column, position]
-            tallies[column, 1, graded[1, position]] += marks[column, position]
-        raise_floors(tallies, floors, column)
-        own_floors = floors[column, 0], floors[column, 1]
-        for position in range(n_rows):
-            marks[column, position] &= is_kept((graded[0, position], graded[1, position]), own_floors)
+        for position in range(values.shape[1]):
+            marks[column, position] = is_new = is_distinct(values, column, position)
+            n_distinct += is_new
+        counts[column] = n_distinct
+
+
+@cpu_kernel
+def _keep_by_grade(values: Array, floors: Array, tallies: Array, graded: Array, marks: Array) -> None:
+    """For one column. `graded` is room for two grades for each row."""
+    for position in range(marks.size):
+        graded[0, position], graded[1, position] = grades(values, 0, position)
+        tallies[0, 0, graded[0, position]] += marks[position]
+        tallies[0, 1, graded[1, position]] += marks[position]
+    raise_floors(tallies, floors, 0)
+    own_floors = floors[0, 0], floors[0, 1]
+    for position in range(marks.size):
+        marks[position] &= is_kept((graded[0, position], graded[1, position]), own_floors)
