@@ -346,5 +346,7 @@ def test_a_loaded_model_still_names_its_own_out_of_bag_metric(tmp_path):
     def misses(actual, predicted):
         return float((actual != predicted).sum())
 
-    gpuforest.RandomForestClassifier(30, oob_score=misses, random_state=0).fit(*load_breast_cancer(return_X_y=True)).save(tmp_path / "model.gpf")
+    gpuforest.RandomForestClassifier(30, oob_score=misses, random_state=0).fit(
+        *load_breast_cancer(return_X_y=True)
+    ).save(tmp_path / "model.gpf")
     assert "misses" in str(gpuforest.load(tmp_path / "model.gpf").describe())

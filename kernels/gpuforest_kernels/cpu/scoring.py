@@ -41,7 +41,9 @@ def _take_in(rules: Rules, sums: Sums, grid: Grid, left: Left, cell: int) -> Lef
 @inline
 def _gain(rules: Rules, sums: Sums, grid: Grid, left: Left, limits: Limits, amount: int) -> Number:
     if not has_shares(rules):
-        return split_gain(rules, channel_term(rules, left.amount, to_int32(amount), left.weight, limits), left.weight, limits)
+        return split_gain(
+            rules, channel_term(rules, left.amount, to_int32(amount), left.weight, limits), left.weight, limits
+        )
     terms = spread(ZERO, left.weight)
     for channel in range(grid.n_channels):
         own, total = load(sums.lefts, channel * LANES), sums.totals[uint64(channel)]
