@@ -70,6 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="for one library on one case; the fits that finish in time count (default: %(default)s)",
     )
     add("--json", type=Path, metavar="FILE", help="keep the raw numbers here, updated after each result")
+    add("--plot", type=Path, metavar="FILE", help="draw the CPU back end's leads here")
     return parser
 
 
@@ -94,6 +95,8 @@ def run(options: argparse.Namespace) -> int:
             if options.json:
                 options.json.write_text(report.as_json(host, results))
     print(report.markdown(host, results))
+    if options.plot:
+        import_module("bench.plot").plot_leads(results, options.plot)
     return int(any(result.error and LIBRARIES[result.library].ours for result in results))
 
 

@@ -19,6 +19,7 @@ from gpuforest import devices
 from gpuforest.statistics import ancestry
 
 from .datasets import higgs_like
+from .libraries import usable
 from .machine import describe
 from .report import duration, machine_list, markdown_table
 from .stages import profile
@@ -181,6 +182,14 @@ def find_crossover() -> bool:
     return True
 
 
+def time_peers() -> bool:
+    """Beside every library that is installed, on all cores."""
+    cases = [f"higgs-1m{kind}" for kind in ("", "-deep", "-wide", "-regression", "-classes-100", "-oob")]
+    libraries = [name for name in usable(has_gpu=True) if name != "sklearn"]  # which takes minutes on some
+    command = [sys.executable, "-m", "bench", "--repeats", "1", "--timeout", "60"]
+    return subprocess.call([*command, "--cases", *cases, "--libraries", *libraries]) == 0
+
+
 def run_tests() -> bool:
     return subprocess.call([sys.executable, "-m", "pytest", "-q", "-n", "auto", "--require-gpu", "--huge"]) == 0
 
@@ -200,7 +209,9 @@ def exercise() -> bool:
         model.fit(X if two_bytes else np.round(X), y).predict(X)
     X = X[:, :20].copy()
     X[:, 1] = np.round(X[:, 1] * 5)
-    gpuforest.RandomForestRegressor(2, max_features=9, categorical_features=[1], device="cuda").fit(X, y).predict(X)
+    gpuforest.RandomForestRegressor(2, max_features=9, categorical_features=[1], oob_score=True, device="cuda").fit(
+        X, y
+    ).predict(X)
     gpuforest.ExtraTreesRegressor(2, max_features=3, device="cuda").fit(X, np.stack([y, -y, y], axis=1), abs(y)).apply(
         X
     )
@@ -229,6 +240,7 @@ STEPS = {
     "targets": time_targets,
     "profile": profile_first_target,
     "extras": time_extras,
+    "peers": time_peers,
     "crossover": find_crossover,
 }
 SUBPROCESSES = {"exercise": exercise, "first-call": time_first_call}

@@ -49,12 +49,12 @@ class Work(NamedTuple):
 
 
 def fit_work(n_rows: int, n_features: int, n_trees: int, max_features: int) -> Work:
-    one_core = n_rows * (n_features * 20e-9 + n_trees * (max_features + 5) * 40e-9)
-    return Work(one_core, max(n_trees, 2), 0.025 + one_core / 200)
+    one_core = n_rows * (n_features * 15e-9 + n_trees * (max_features + 5) * 25e-9)
+    return Work(one_core, max(n_trees, 2), 0.025 + one_core / 125)
 
 
 def predict_work(n_rows: int, n_features: int, n_trees: int) -> Work:
-    return Work(n_rows * (n_features * 1e-9 + n_trees * 50e-9), n_rows, 0.01 + n_rows * n_features * 0.4e-9)
+    return Work(n_rows * (n_features * 1e-9 + n_trees * 35e-9), n_rows, 0.01 + n_rows * n_features * 0.4e-9)
 
 
 def gpu_holding(array: Any) -> int | None:
