@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import ENTROPY, POISSON, Array, Sampling
+from gpuforest_kernels.layout import ENTROPY, MAX_CHANNELS, POISSON, Array, Sampling
 
 from . import bags, categories
 from .allocators import release_memory
@@ -163,6 +163,11 @@ def _prepare(settings: Settings, data: Data, given: Targets, site: Site) -> Plan
     constraints = resolve_constraints(settings, table, sum(map(len, given.classes)), n_outputs)
     if n_outputs > 1 and settings.voting != "soft":
         raise ValueError(f"voting={settings.voting!r} takes one output, and y has {n_outputs}. Use voting='soft'.")
+    if (n_channels := n_classes or n_outputs) > MAX_CHANNELS:
+        raise ValueError(
+            f"y has {n_channels:,} {'classes' if n_classes else 'outputs'}, and a forest takes at most "
+            f"{MAX_CHANNELS:,}. If it holds amounts, use a regressor on one column."
+        )
 
     targets, outputs = values[:, 0], xp.empty((0, 0))
     if n_outputs > 1:
@@ -170,7 +175,7 @@ def _prepare(settings: Settings, data: Data, given: Targets, site: Site) -> Plan
         outputs = xp.ascontiguousarray(xp.concatenate(one_hot, axis=1) if one_hot else values, np.float64)
         targets, n_classes = xp.zeros(n_rows, np.float32), 0
     elif n_classes:
-        targets = targets.astype(np.float32 if n_classes <= 2**24 else np.float64)
+        targets = targets.astype(np.float32)
 
     sampling = plan_sampling(settings.bootstrap, settings.max_samples, weights, targets, n_classes, backend)
     rules = resolve_rules(settings, table.shape, sampling.total_weight, _greatest_impurity(settings, data))

@@ -379,3 +379,9 @@ def test_a_lazy_frame_is_told_to_be_collected():
 def test_a_fraction_of_small_weights_warns_of_its_few_draws():
     with pytest.warns(UserWarning, match="draws only 1 row"):
         RandomForestRegressor(1, max_samples=0.5, device="cpu").fit(X, Y, np.full(len(Y), 1 / len(Y)))
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_more_classes_than_a_histogram_holds_are_refused():
+    with pytest.raises(ValueError, match="1,000,001 classes, and a forest takes at most 1,000,000"):
+        RandomForestClassifier().fit(np.zeros((1_000_001, 1)), np.arange(1_000_001))

@@ -10,6 +10,8 @@ Array = Any  # a NumPy array for the CPU, a CuPy array for a GPU
 
 # A node's weights are scaled to add up to 2**30 and may each round up by one, and their sum must fit an int32.
 MAX_ROWS = 2**30 - 1
+# Over all outputs. A histogram has a vector for each in every cell, and is addressed in 32 bits.
+MAX_CHANNELS = 10**6
 # Ranks take at most two bytes, and the greatest value is kept for a missing one.
 MAX_LEVELS = 2**16 - 1
 # A node of at most this many rows (a warp's worth) tries every boundary between its rows, with no histogram.
@@ -106,6 +108,19 @@ class Samples(NamedTuple):
     rows: Array  # uint32
     weights: Array  # float32 or float64
     targets: Array  # float32 or float64
+
+
+class Rows(NamedTuple):
+    """A node's rows are start:stop of these."""
+
+    ranks: Array  # sorting ranks
+    pairs: Array  # two entries per row: its fixed weight, then its fixed amount or, among many classes, its class
+    start: int
+    stop: int
+    amount: int  # the sum of their amounts
+    channels: Array  # with several outputs: the pairs of `write_amounts`
+    offset: int  # of the rows in those
+    stretch: int
 
 
 class Model(NamedTuple):

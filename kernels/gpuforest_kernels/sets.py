@@ -14,8 +14,7 @@ from .arithmetic import bit_at, maximum, reinterpret, to_float32, to_int32, wher
 from .compilation import inline
 from .criteria import ONE
 from .draws import random_cut, random_place
-from .exact import Rows
-from .layout import SET_LEVELS, Array, Rules, left_child, many_classes
+from .layout import SET_LEVELS, Array, Rows, Rules, left_child, many_classes
 from .splits import PLACE_SHIFT, goes_left
 
 

@@ -29,7 +29,7 @@ from ..layout import (
     sampling_of,
     used_lengths,
 )
-from . import binning, growing, ranking, sampling, walking, workspace
+from . import binning, growers, growing, ranking, sampling, walking, workspace
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
 ROWS_PER_TASK = 50_000
@@ -107,7 +107,7 @@ class CpuBackend:
         training = training._replace(bins=np.empty(0), targets=targets, takes_sets=training.takes_sets.view(np.uint8))
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
-        kernel = growing.grower(rules)
+        kernel = growers.grower(rules)
         own, halt = threading.local(), np.zeros(1, np.uint8)
 
         def grow_some(first: int) -> Trees:

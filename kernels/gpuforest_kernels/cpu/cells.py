@@ -60,9 +60,8 @@ def write_cells(rules: Rules, group: Group, grid: Grid, start: int, stop: int, c
     step = grid.step
     if rules.is_random:
         for row in range(start, stop):
-            store(
-                cells, (row - start) * LANES, where(goes_left(ranks_of(group, row), group.missing, grid.drawn), 0, step)
-            )
+            is_left = goes_left(ranks_of(group, row), group.missing, grid.drawn)
+            store(cells, (row - start) * LANES, where(is_left, 0, step))
     elif grid.by_place:
         for row in range(0, stop, LANES):
             _write_places(group, row, step, cells)

@@ -1,17 +1,16 @@
-"""Grow trees one after another, each depth first, on one thread."""
+"""Grow one tree, depth first, on one thread."""
 
-import functools
 from typing import Any, NamedTuple
 
 from numba import uint64
 
 from ..arithmetic import reinterpret
 from ..children import Tally, child_bounds, child_scale, gap_of, missing_goes_left, threshold, write_split
-from ..compilation import Function, cpu_kernel, inline
+from ..compilation import inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, root_key
 from ..fixed_point import Frame, root_scale
-from ..layout import SQUARES, Array, Levels, Rules, Sampling, TrainingSet, Trees, first_leaf, many_classes
+from ..layout import Array, Levels, Rules, Sampling, TrainingSet, Trees, first_leaf
 from ..leaves import Address, Leaf, leaf_writer, write_pure_leaf
 from ..sets import takes_sets
 from ..splits import UNBOUNDED, may_split, trend_of
@@ -42,57 +41,17 @@ class Job(NamedTuple):
     masks: Array
 
 
-def grower(rules: Rules) -> Function:
-    """The kernel for these rules. The usual ones have kernels of their own, with other branches compiled away."""
-    if rules.n_channels or rules.is_monotonic or rules.criterion != SQUARES or rules.n_classes == 1:
-        return _grow_any_trees
-    return _usual_grower(min(rules.n_classes, 3), rules.is_random, rules.has_sets, rules.min_samples_leaf > 1)
-
-
-@cpu_kernel
-def _grow_any_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
-    for tree in range(job.seeds.size):
-        _grow(job, rules, space, trees, tree)
-
-
-@functools.cache
-def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -> Function:
-    """`kind` is 0 for regression, 2 for two classes, and 3 for more."""
-
-    def grow_usual_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
-        known = Rules(
-            criterion=SQUARES,
-            n_classes=max(rules.n_classes, kind) if many_classes(kind) else kind,
-            n_channels=0,
-            is_random=is_random,
-            is_monotonic=0,
-            has_sets=has_sets,
-            max_features=rules.max_features,
-            max_depth=rules.max_depth,
-            min_samples_split=rules.min_samples_split,
-            min_samples_leaf=max(rules.min_samples_leaf, 2) if counts_rows else 1,
-            coarse_rows=rules.coarse_rows,
-            min_weight_leaf=rules.min_weight_leaf,
-            min_weight_split=rules.min_weight_split,
-        )
-        for tree in range(job.seeds.size):
-            _grow(job, known, space, trees, tree)
-
-    return cpu_kernel(grow_usual_trees)
-
-
 @inline
-def _grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> None:
+def grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> None:
     table, training, labels, sampling, seeds, masks = job
-    weights = (
-        sampling.weights[min(tree, len(sampling.weights) - 1)] if sampling.weights.size else space.leaf.weights[:0]
-    )
+    weights = space.leaf.weights[:0]
+    if sampling.weights.size:
+        weights = sampling.weights[min(tree, len(sampling.weights) - 1)]
     source = Source(space.bag, weights, training.targets, training.outputs, rules.n_classes > 0)
     n_samples = list_samples(sampling, source, labels, seeds[tree], space.counts, space.halt)
     admit(space.features, masks[tree])
-    _push(
-        space.stack, Node(0, n_samples, 0, 0, 0, root_key(seeds[tree]), root_scale(sampling.total_weight), *UNBOUNDED)
-    )
+    key, scale = root_key(seeds[tree]), root_scale(sampling.total_weight)
+    _push(space.stack, Node(0, n_samples, 0, 0, 0, key, scale, *UNBOUNDED))
 
     first_node, first_share = trees.node_starts[tree], trees.share_starts[tree]
     leaf, share = first_leaf(trees.node_starts, tree), first_share
@@ -119,12 +78,13 @@ def _grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> 
             gap.node, (gap.low, gap.high) = first_node + node.number, gap_of(rules, split.choice, tally)
         write_split(trees.nodes[uint64(first_node + node.number)], split.feature, value, missing_left, n_splits)
         if n_gaps == WAITING_GAPS:
-            n_gaps = _write_thresholds(training.levels, space.gaps, n_gaps, trees.nodes)
+            _write_thresholds(training.levels, space.gaps, n_gaps, trees.nodes)
+            n_gaps = 0
 
         trend = trend_of(rules, training.constraints, split.feature)
         _push(space.stack, _child(node, totals.frame, tally, trend, n_splits, True))
         _push(space.stack, _child(node, totals.frame, tally, trend, n_splits, False))
-        pass_mask_on(space.features, node.place)
+        pass_mask_on(space.features, node.slot)
         n_pending, n_splits = n_pending + 2, n_splits + 1
 
     _write_thresholds(training.levels, space.gaps, n_gaps, trees.nodes)
@@ -145,12 +105,10 @@ def _finish_leaf(
 
 
 @inline
-def _write_thresholds(levels: Levels, gaps: Array, n_gaps: int, nodes: Array) -> int:
-    """Return how many gaps are left: none."""
+def _write_thresholds(levels: Levels, gaps: Array, n_gaps: int, nodes: Array) -> None:
     for index in range(n_gaps):
         node = nodes[uint64(gaps[index].node)]
         node.value = threshold(levels, node.feature, (gaps[index].low, gaps[index].high))
-    return 0
 
 
 @inline
@@ -160,13 +118,13 @@ def _child(parent: Node, frame: Frame, tally: Tally, trend: int, split_number: i
     start, stop = (middle, parent.stop) if is_right else (parent.start, middle)
     key, scale = child_key(parent.key, is_right), child_scale(parent.scale, tally, is_right, stop - start)
     lower, upper = child_bounds((parent.lower, parent.upper), trend, tally, frame, is_right)
-    number, place = 2 * split_number + 1 + is_right, parent.place + 1 - is_right
-    return Node(start, stop, parent.depth + 1, number, place, key, scale, lower, upper)
+    number, slot = 2 * split_number + 1 + is_right, parent.slot + 1 - is_right
+    return Node(start, stop, parent.depth + 1, number, slot, key, scale, lower, upper)
 
 
 @inline
 def _push(stack: Array, node: Node) -> None:
-    to = stack[uint64(node.place)]
+    to = stack[uint64(node.slot)]
     to.start, to.stop, to.depth, to.number, _, to.key, to.scale, to.lower, to.upper = node
 
 

@@ -1,6 +1,6 @@
 """Put a node's features in their random order, leaving out those that cannot split it.
 
-Each pending node has a *mask* at its place on the stack, with a bit for every feature that the tree has and that is not
+Each pending node has a *mask* in its slot on the stack, with a bit for every feature that the tree has and that is not
 known to be constant there.
 """
 
@@ -32,28 +32,28 @@ def admit(features: Features, mask: Array) -> None:
 
 
 @inline
-def pass_mask_on(features: Features, place: int) -> None:
-    """Of a node's two children, one takes its place on the stack with its mask, and the other gets a copy."""
-    for word in range(place * features.mask_words, (place + 1) * features.mask_words, LANES):
+def pass_mask_on(features: Features, slot: int) -> None:
+    """Of a node's two children, one takes its slot on the stack with its mask, and the other gets a copy."""
+    for word in range(slot * features.mask_words, (slot + 1) * features.mask_words, LANES):
         store(features.masks, word + features.mask_words, load(features.masks, word))
 
 
 @inline
-def _strike(features: Features, place: int, first_feature: int, bits: int) -> None:
-    features.masks[uint64(place * features.mask_words + (first_feature >> 5))] &= ~(bits << (first_feature & 31))
+def _strike(features: Features, slot: int, first_feature: int, bits: int) -> None:
+    features.masks[uint64(slot * features.mask_words + (first_feature >> 5))] &= ~(bits << (first_feature & 31))
 
 
 @inline
-def note_constants(features: Features, place: int, first: int, lanes: int) -> None:
+def note_constants(features: Features, slot: int, first: int, lanes: int) -> None:
     """Those at these lanes of queue[first:]."""
     while lanes:
-        _strike(features, place, features.queue[uint64(first + lowest_lane(lanes))], 1)
+        _strike(features, slot, features.queue[uint64(first + lowest_lane(lanes))], 1)
         lanes &= lanes - 1
 
 
 @inline
-def _enqueue(features: Features, place: int, some: Number, length: int) -> int:
-    words, first = maximum(some, 0) >> 5, place * features.mask_words
+def _enqueue(features: Features, slot: int, some: Number, length: int) -> int:
+    words, first = maximum(some, 0) >> 5, slot * features.mask_words
     if features.mask_words == LANES:
         masks = permute(load(features.masks, first), words)
     else:
@@ -71,7 +71,7 @@ def extend_queue(table: Table, features: Features, node: Node, queue: Queue, wan
         # The hash is a long chain, so two take little longer than one.
         first = feature_at(node.key, lane_numbers() + n_read, table.n_features)
         second = feature_at(node.key, lane_numbers() + (n_read + LANES), table.n_features)
-        length = _enqueue(features, node.place, second, _enqueue(features, node.place, first, length))
+        length = _enqueue(features, node.slot, second, _enqueue(features, node.slot, first, length))
         n_read += 2 * LANES
     return Queue(n_read, length)
 
@@ -90,10 +90,10 @@ def survey(table: Table, rows: Array, features: Features, node: Node, queue: Que
     offsets = lane_numbers() * table.rank_bytes
     for feature in range(0, table.n_features, LANES):
         own = pick_ranks(changes, feature * table.rank_bytes, WINDOW, offsets, table.rank_bytes)
-        _strike(features, node.place, feature, lane_bits(to_int32(own) == 0))
+        _strike(features, node.slot, feature, lane_bits(to_int32(own) == 0))
 
     length = head
     for at in range(head, queue.length, LANES):
         some = where(lane_numbers() < queue.length - at, load(features.queue, at), -1)
-        length = _enqueue(features, node.place, some, length)
+        length = _enqueue(features, node.slot, some, length)
     return Queue(queue.n_read, length)

@@ -4,9 +4,8 @@ from numba import uint64
 
 from ..arithmetic import LANES
 from ..compilation import inline
-from ..exact import Rows
 from ..lanes import lane_at, lowest_lane
-from ..layout import Array, Rules
+from ..layout import Array, Rows, Rules
 from ..sets import draw_guide, guide_pair, level_key, rewritten, set_member
 from .features import Group
 from .workspace import Sums

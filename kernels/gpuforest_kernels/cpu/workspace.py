@@ -25,7 +25,7 @@ class Node(NamedTuple):
     stop: int
     depth: int
     number: int  # its place among the tree's nodes
-    place: int  # and on the stack
+    slot: int  # and on the stack
     key: int
     scale: float
     lower: float  # the bounds on its value, under monotonic rules

@@ -3,8 +3,7 @@
 from numba import cuda, int32, int64, uint64
 
 from ..compilation import inline
-from ..exact import Rows
-from ..layout import SET_LEVELS, Array, Rules
+from ..layout import SET_LEVELS, Array, Rows, Rules
 from ..sets import draw_guide, guide_pair, level_key, rewritten, set_member, takes_sets
 from .features import Drawn, stretch_start
 from .frontier import Finished, Frontier, part_stop

@@ -13,9 +13,8 @@ from ..children import child_bounds, child_scale, empty_tally, missing_goes_left
 from ..compilation import inline
 from ..criteria import NO_GAIN
 from ..draws import child_key, feature_at
-from ..exact import Rows, exact_gain
 from ..fixed_point import Frame, distance, frame_of, write_amounts
-from ..layout import Array, Rules, Samples
+from ..layout import Array, Rows, Rules, Samples
 from ..sets import draw_guide, guide_pair, level_key, rewritten, set_member, takes_sets
 from ..splits import (
     CHOICE_BITS,
@@ -29,6 +28,7 @@ from ..splits import (
     sorting_rank,
     trend_of,
 )
+from .exact import exact_gain
 from .features import fixed_pair, next_feature
 from .frontier import (
     Finished,

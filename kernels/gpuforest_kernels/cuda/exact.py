@@ -3,27 +3,12 @@
 Rows are counted in 32 bits by hand, since a `range` would count in 64, which is slow on a GPU.
 """
 
-from typing import NamedTuple
-
 from numba import uint32, uint64
 
-from .arithmetic import Number, spread, to_int32, where
-from .compilation import inline
-from .criteria import NO_GAIN, ZERO, Limits, channel_term, limit_leaf_size, split_gain
-from .layout import Array, Rules, many_classes
-
-
-class Rows(NamedTuple):
-    """A small node's rows are start:stop of these."""
-
-    ranks: Array  # sorting ranks
-    pairs: Array  # two entries per row: its fixed weight, then its fixed amount or, among many classes, its class
-    start: int
-    stop: int
-    amount: int  # the sum of their amounts
-    channels: Array  # with several outputs: the pairs of `write_amounts`
-    offset: int  # of the rows in those
-    stretch: int
+from ..arithmetic import Number, spread, to_int32, where
+from ..compilation import inline
+from ..criteria import NO_GAIN, ZERO, Limits, channel_term, limit_leaf_size, split_gain
+from ..layout import Rows, Rules, many_classes
 
 
 @inline
