@@ -238,3 +238,13 @@ def test_parquet_has_many_types_for_the_same_values(shell):
 def test_a_name_that_repeats_gets_a_suffix(shell, twin):
     pq.write_table(pa.table([np.zeros(600), LABELS, AMOUNTS], ["size", "label", twin]), "data.parquet")
     assert shell.train(None, name="data.parquet") == 0 and "Importance: 1.000  size_1" in shell.out
+
+
+@pytest.mark.parametrize("name", [None, "__null_dask_index__"], ids=["pandas", "dask"])
+def test_an_unnamed_index_is_no_feature(shell, name):
+    SHEET.to_parquet("data.parquet", index=False)
+    Path("folder").mkdir()
+    SHEET[:300].to_parquet("folder/1.parquet", index=False)
+    SHEET[300:].rename_axis(name).to_parquet("folder/2.parquet", index=True)
+    SHEET.rename_axis(name).to_parquet("indexed.parquet", index=True)
+    assert outcome(shell, "indexed.parquet") == outcome(shell, "folder") == outcome(shell, "data.parquet")

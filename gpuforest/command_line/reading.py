@@ -26,6 +26,8 @@ _LAYOUT = (
     "Pass --separator to name the separator, or --skip-rows N if lines stand above the table."
 )
 _SHOWN_NAMES = 12
+# How pandas and Dask store an index that has no name. In a table that was once sorted, it gives the labels away.
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # A Parquet file of up to this many cells is read once, and kept. Larger ones are read in pieces, once for each pass.
 WHOLE_CELLS = 2**25
 PIECE_CELLS = 2**24
@@ -139,7 +141,8 @@ def _common_head(files: list[Path]) -> pa.Table:
     for path in files:
         with parquet.opened(path) as file:
             given = file.schema_arrow
-        own = pa.schema(zip(_clean_names(given.names), map(parquet.plain_type, given.types), strict=True))
+        columns = zip(_clean_names(given.names), map(parquet.plain_type, given.types), strict=True)
+        own = pa.schema((name, dtype) for name, dtype in columns if not _ROW_NUMBERS.fullmatch(name))
         if odd := sorted(set(own.names) ^ set((common or own).names)):
             raise ValueError(
                 f"The files must have the same columns. Only one of {files[0]} and {path} has {listed(odd)}."
