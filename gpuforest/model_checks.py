@@ -87,6 +87,7 @@ def _check_history(history: dict[str, Any], n_trees: int) -> None:
     require(_is_integer(n_rows, 1, MAX_ROWS) and _is_integer(history["n_draws"], 0, MAX_ROWS), "too many rows")
     require(_is_vector(history["seeds"], np.int64, n_trees), "the seeds do not fit the trees")
     require(kept is None or _ascends(kept, np.integer, 0, n_rows), "the kept rows are not valid")
+    require(_is_integer(history.get("n_given", n_rows), n_rows, MAX_ROWS), "the rows are miscounted")
     require(_is_vector(odds, np.int64, 0) or _ascends(odds, np.int64, 1, n_rows), "the rows' odds are not valid")
     require(isinstance(history["fingerprint"], tuple), "the fingerprint is not valid")
     require(all(isinstance(history[name], int | None) for name in ("levels", "bins", "targets")), "a checksum is amiss")

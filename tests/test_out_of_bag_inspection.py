@@ -169,6 +169,16 @@ def test_any_one_change_to_a_large_table_is_refused():
 def test_rows_without_weight_must_be_there_but_are_not_read():
     model = fitted("weights")
     assert_array_equal(model.oob_curve(X, np.where(WEIGHTS > 0, Y, 99)).errors, model.oob_curve(X, Y).errors)
+    for rows in np.flatnonzero(WEIGHTS), np.arange(len(X) - 1), np.arange(len(X) + 9) % len(X):
+        with pytest.raises(ValueError, match=f"{len(rows)} rows, and the fit had {len(X)}"):
+            model.oob_curve(X.iloc[rows], Y[rows])
+
+
+def test_a_model_that_did_not_count_its_rows_without_weight_still_needs_those_with_it():
+    model = REGRESSOR(9, random_state=0).fit(X, Y, WEIGHTS)
+    expected = model.oob_curve(X, Y).errors
+    del model._history_["n_given"]
+    assert_array_equal(model.oob_curve(X, Y).errors, expected)
     with pytest.raises(ValueError, match="160 rows, and the fit had more"):
         model.oob_curve(X[WEIGHTS > 0], Y[WEIGHTS > 0])
 

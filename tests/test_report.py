@@ -214,3 +214,9 @@ def test_a_refusal_changes_no_file(arguments, words, capsys):
     assert main(["report", *arguments.split()]) == 1
     assert re.match(f"gpuforest: .*{words}", capsys.readouterr().err)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_rows_without_weight_count_towards_the_size_of_the_training_table():
+    model, y = fit("classes", np.arange(1000) % 3)
+    assert scored(model, y, slice(1600)).standing.label.startswith("Not scored")
+    assert "exactly as many rows" in scored(model, y, np.arange(1000)[::-1]).standing.reason

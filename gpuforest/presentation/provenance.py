@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest_kernels.layout import Array
 
 from ..devices import cpu_backend
+from ..history import count_given
 from ..inspection.bags import Bags
 from ..inspection.curve import ballots, vote_weights
 from ..progress import Progress
@@ -110,7 +111,8 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
 
 def _has_same_size(model: Any, table: Table) -> str:
     """As a copy has that was reordered or edited."""
-    return "The table has exactly as many rows as the training table." * (table.shape[0] == model._history_["n_rows"])
+    sizes = model._history_["n_rows"], count_given(model._history_)  # without and with the rows that had no weight
+    return "The table has exactly as many rows as the training table." * (table.shape[0] in sizes)
 
 
 def _fills_every_leaf(model: Any, table: Table) -> str:
