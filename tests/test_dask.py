@@ -320,3 +320,24 @@ def test_without_dask_the_module_says_what_to_install():
     assert (
         "pip install '.[dask]'" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize("quantiles", [0.5, "mean", [0.5], [0.1, 0.5, 0.9]], ids=str)
+@pytest.mark.parametrize("y", [AMOUNTS, np.c_[AMOUNTS, -AMOUNTS]], ids=["one output", "two outputs"])
+@pytest.mark.parametrize("X", [NUMBERS, FRAME], ids=["array", "frame"])
+def test_lazy_quantiles_have_the_shape_of_the_estimators(X, y, quantiles):
+    model = gpuforest.RandomForestQuantileRegressor(5, default_quantiles=quantiles).fit(X, y)
+    expected = model.predict(X)
+    if X is FRAME and expected.ndim == 3:
+        with pytest.raises(ValueError, match="several quantiles of several outputs"):
+            gpuforest.dask.predict(model, spread(X))
+        return
+    for lazy in gpuforest.dask.predict(model, spread(X)), gpuforest.dask.predict(model, X):
+        assert lazy.shape[1:] == expected.shape[1:]
+        assert_array_equal(lazy.compute(), expected)
+
+
+def test_shares_of_classes_that_are_not_text_can_be_written_as_documented(tmp_path):
+    model = forest().fit(FRAME, AMOUNTS > 0)
+    gpuforest.dask.predict_proba(model, spread(FRAME)).rename(columns=str).to_parquet(tmp_path)
+    assert_array_equal(pd.read_parquet(tmp_path)[["False", "True"]], model.predict_proba(FRAME))

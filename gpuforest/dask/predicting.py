@@ -24,12 +24,15 @@ from .fitting import by_rows
 def predict(estimator: Any, X: Any, client: Client | None = None) -> Any:
     """The estimator's `predict`, lazily, with X's partitions.
 
-    For a Dask data frame it is a series with X's index, or with several outputs a frame. Otherwise it is a Dask array.
+    For a Dask data frame it is a series with X's index, or with several outputs or quantiles a frame. Otherwise it is
+    a Dask array.
     """
     check_is_fitted(estimator)
     labels = np.concatenate(_classes(estimator)) if is_classifier(estimator) else np.zeros(1)
-    n_outputs = getattr(estimator, "n_outputs_", 1)
-    example = labels[:1] if n_outputs == 1 else np.tile(labels[:1], (1, n_outputs))
+    sizes = getattr(estimator, "n_outputs_", 1), np.size(getattr(estimator, "default_quantiles", 0.5))
+    example = np.tile(labels[:1], (1, *(size for size in sizes if size > 1)))
+    if example.ndim > 2 and isinstance(X, dd.DataFrame):
+        raise ValueError("A frame cannot hold several quantiles of several outputs. Set default_quantiles to one.")
     return _by_partition(estimator, X, _predict, example, client)
 
 
@@ -86,7 +89,7 @@ def _by_partition(estimator: Any, X: Any, method: Callable[..., Array], example:
     if isinstance(X, dd.DataFrame):
         meta = _as_pandas(example, None)[:0].set_axis(X._meta.index)
         return X.map_partitions(partial(_for_frame, for_array, meta), model, meta=meta, enforce_metadata=False)
-    axes = {} if width else {"drop_axis": 1}
+    axes: dict[str, Any] = {"new_axis": list(range(2, example.ndim))} if width else {"drop_axis": 1}
     chunks = X.chunks[0], *((size,) for size in width)
     return da.map_blocks(for_array, X, model, chunks=chunks, dtype=example.dtype, meta=example[:0], **axes)
 
