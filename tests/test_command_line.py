@@ -311,3 +311,17 @@ def test_where_a_bar_is_drawn(monkeypatch, screen, verbose, is_long, has_bar):
     monkeypatch.setattr("gpuforest.progress.QUIET_SECONDS", 0 if is_long else 3600)
     gpuforest.RandomForestClassifier(5, verbose=verbose, device="cpu").fit([[0], [1]], [0, 1])
     assert bool(re.search(r"\r.* of 5 trees, \S+ left", sys.stderr.getvalue())) == has_bar
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (gpuforest.RandomForestQuantileRegressor(3, default_quantiles=[0.1, 0.9]), "the quantiles [0.1, 0.9]"),
+        (gpuforest.ID3Classifier(), "no table for an ID3 model"),
+    ],
+    ids=["quantiles", "ID3"],
+)
+def test_a_model_that_the_commands_cannot_use_is_refused(shell, command, model, words):
+    model.fit(pd.DataFrame({"height": [1, 2, 3]}), [0, 1, 1]).save("model.gpf")
+    assert shell.use(command, "height,label\n1,0\n3,1\n") == 1 and words in shell.error and not shell.out

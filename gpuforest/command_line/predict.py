@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
@@ -18,7 +19,19 @@ from .writing import check_output, write_table
 
 def open_model(options: Namespace) -> Any:
     """To run on this machine's devices, whichever it was trained on."""
-    return load(options.model).set_params(device=options.device, n_jobs=options.n_jobs)
+    model = load(options.model)
+    if np.size(quantiles := getattr(model, "default_quantiles", 0.5)) > 1:
+        raise ValueError(
+            f"This model predicts the quantiles {quantiles}, and the command line takes one. "
+            "Use Python, or save it with one as default_quantiles."
+        )
+    refuse_id3(model)
+    return model.set_params(device=options.device, n_jobs=options.n_jobs)
+
+
+def refuse_id3(model: Any) -> None:
+    if not hasattr(model, "forest_"):
+        raise ValueError("The command line reads no table for an ID3 model. Use Python, or `report` without a table.")
 
 
 def run(options: Namespace) -> None:

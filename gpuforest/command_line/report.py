@@ -9,6 +9,7 @@ from ..atomic import replacing
 from ..presentation.page import Labelled, write_page
 from ..presentation.provenance import OUT_OF_BAG
 from .evaluate import read_labelled
+from .predict import refuse_id3
 from .writing import check_output, show
 
 
@@ -32,7 +33,6 @@ def run(options: Namespace) -> None:
 
 
 def _read(model: Any, options: Namespace) -> Labelled:
-    if not hasattr(model, "forest_"):
-        raise ValueError("The command line reads no table for an ID3 model. Leave the table out.")
+    refuse_id3(model)
     _, _, X, actual = read_labelled(model, options)
     return Labelled(options.data.name, X, actual, options.held_out)
