@@ -94,11 +94,6 @@ def is_same_data(first: History, second: History) -> bool:
     return all(first[name] == second[name] for name in ["fingerprint", "levels", "targets", *["bins"] * has_bins])
 
 
-def count_given(history: History) -> int | None:
-    """The rows of X, with those that had no weight. None for an early model that had some, and did not note it."""
-    return history["n_rows"] if history["kept"] is None else history.get("n_given")
-
-
 def count_draws(history: History, tree: int, cpu: Backend) -> Array:
     """How often a tree drew each row that has weight. Without the bootstrap, that is once."""
     if history["n_draws"] == 0:

@@ -57,8 +57,7 @@ def train(
     table = _code_levels(settings, table, weights, site)
     data = _drop_weightless(table, targets, weights, backend)
     (forest, history, _), sampling = _bin_and_grow(settings, data, targets, earlier, progress, site)
-    if data.rows.kept is not None:
-        history["n_given"] = table.shape[0]
+    history["n_given"] = table.shape[0]  # with the rows that have no weight
     if settings.voting != "weighted" and not settings.oob_score:
         return Fit(forest, history)
 

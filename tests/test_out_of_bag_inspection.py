@@ -174,15 +174,6 @@ def test_rows_without_weight_must_be_there_but_are_not_read():
             model.oob_curve(X.iloc[rows], Y[rows])
 
 
-def test_a_model_that_did_not_count_its_rows_without_weight_still_needs_those_with_it():
-    model = REGRESSOR(9, random_state=0).fit(X, Y, WEIGHTS)
-    expected = model.oob_curve(X, Y).errors
-    del model._history_["n_given"]
-    assert_array_equal(model.oob_curve(X, Y).errors, expected)
-    with pytest.raises(ValueError, match="160 rows, and the fit had more"):
-        model.oob_curve(X[WEIGHTS > 0], Y[WEIGHTS > 0])
-
-
 def test_thinned_bins_and_a_warm_start_keep_the_training_data_known():
     model = REGRESSOR(2, max_bins=16, warm_start=True, random_state=0).fit(X, Y)
     assert len(model.set_params(n_estimators=5).fit(X, Y).oob_curve(X, Y).errors) == 5

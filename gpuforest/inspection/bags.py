@@ -9,7 +9,7 @@ from gpuforest_kernels.layout import Array
 
 from ..binning import bin_table
 from ..forest import Forest
-from ..history import checksum, count_draws, count_given, is_same_table
+from ..history import checksum, count_draws, is_same_table
 from ..tables import EVERY, HOST, Table
 from ..targets import read_labels, read_targets
 from ..voting import class_shares
@@ -27,11 +27,9 @@ def training_table(model: Any, table: Table, backend: Backend) -> Table:
     history, n_rows = model._history_, table.shape[0]
     if history["n_draws"] == 0:
         raise ValueError("This forest was fitted with bootstrap=False, so no row is out of bag. Set bootstrap=True.")
-    if (n_given := count_given(history)) not in (None, n_rows):
+    if (n_given := history["n_given"]) != n_rows:
         raise _refusal("X", f"it has {n_rows:,} rows, and the fit had {n_given:,}")
     if history["kept"] is not None:
-        if n_rows <= history["kept"][-1]:
-            raise _refusal("X", f"it has {n_rows:,} rows, and the fit had more")
         table = table.only(backend.upload(history["kept"]))
     binned = bin_table(table, backend.xp.empty(0), int(model.max_bins), backend, model.forest_.takes_sets)
     if not is_same_table(history, binned, backend):

@@ -11,7 +11,6 @@ import numpy as np
 from gpuforest_kernels.layout import Array
 
 from ..devices import cpu_backend
-from ..history import count_given
 from ..inspection.bags import Bags
 from ..inspection.curve import ballots, vote_weights
 from ..progress import Progress
@@ -111,7 +110,7 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
 
 def _has_same_size(model: Any, table: Table) -> str:
     """As a copy has that was reordered or edited."""
-    sizes = model._history_["n_rows"], count_given(model._history_)  # without and with the rows that had no weight
+    sizes = model._history_["n_rows"], model._history_["n_given"]  # without and with the rows that had no weight
     return "The table has exactly as many rows as the training table." * (table.shape[0] in sizes)
 
 
