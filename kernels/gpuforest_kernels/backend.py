@@ -55,7 +55,8 @@ class Backend(Protocol):
     ) -> Iterator[Trees]:
         """One tree per seed, in order, in batches. Each uses only the features in its row of `masks`.
 
-        `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words.
+        `seeds` and `masks` are host arrays. A mask has a bit per feature, in uint32 words. A batch's memory may be
+        reused once the next is asked for.
         """
 
     def has_infinity(self, block: Array) -> bool: ...

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -108,27 +109,30 @@ class CpuBackend:
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
         kernel = growers.grower(rules)
-        own, halt = threading.local(), np.zeros(1, np.uint8)
+        own, halt, spare = threading.local(), np.zeros(1, np.uint8), SimpleQueue[Trees]()
+        n_leaves = per_task * max_samples
+        n_shares = n_leaves * (rules.n_channels or many_classes(rules.n_classes))
 
-        def grow_some(first: int) -> Trees:
+        def grow_some(first: int) -> tuple[Trees, int]:
             if not hasattr(own, "space"):
-                room = per_task * max_samples
                 own.space = workspace.allocate(table, rules, max_samples, halt)
-                own.trees = empty_trees(
-                    np, rules.n_classes, per_task, room, room * (rules.n_channels or many_classes(rules.n_classes))
-                )
-            some, trees = slice(first, first + per_task), own.trees
+            try:
+                room = spare.get_nowait()
+            except Empty:
+                room = empty_trees(np, rules.n_classes, per_task, n_leaves, n_shares)
+            some = slice(first, first + per_task)
             job = growing.Job(table, training, labels, sampling_of(policy, some), seeds[some], masks[some])
-            kernel(job, rules, own.space, trees)
-            n_trees = len(seeds[some])
-            lengths = used_lengths(trees, n_trees, trees.node_starts[n_trees], trees.share_starts[n_trees])
-            used = [array[:length] for array, length in zip(trees, lengths, strict=True)]
-            return Trees(*[self.download(array, np.empty_like(array)) for array in used])
+            kernel(job, rules, own.space, room)
+            return room, len(job.seeds)
 
-        firsts = range(0, len(seeds), per_task)
-        if table.n_rows * rules.max_features + policy.n_draws > LONG_TREE_CELLS:
-            return self._on_threads(grow_some, firsts, halt)
-        return self.map(grow_some, firsts)
+        firsts, is_long = (
+            range(0, len(seeds), per_task),
+            table.n_rows * rules.max_features + policy.n_draws > LONG_TREE_CELLS,
+        )
+        for room, n_trees in self._on_threads(grow_some, firsts, halt) if is_long else self.map(grow_some, firsts):
+            lengths = used_lengths(room, n_trees, room.node_starts[n_trees], room.share_starts[n_trees])
+            yield Trees(*(array[:length] for array, length in zip(room, lengths, strict=True)))
+            spare.put(room)
 
     def has_infinity(self, block: Array) -> bool:
         return walking.has_infinity(_read_only(block.ravel("K")))
