@@ -29,7 +29,7 @@ from .report import markdown_table
 SAMPLE_SECONDS = 0.005
 STRETCH_ROWS = 2**20  # generated at a time, and in each of Parquet's row groups, as pyarrow's are by default
 RANK_BYTES = 2  # every generated column has more than 256 values
-COST_ROWS, COST_COLUMNS, COST_TREES = 4_000_000, 20, 4
+COST_ROWS, COST_COLUMNS, COST_TREES = 10_000_000, 20, 4
 
 
 class Run(NamedTuple):
