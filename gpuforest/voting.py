@@ -1,6 +1,7 @@
 """Average the trees' votes. Each row adds them in the order of the trees, so every device gets the same bits."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,10 +16,10 @@ from .tables import Table
 # Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
 LEAST_WEIGHT = 2.0**-30
 
-# The shares of the trees after which rows that have a majority are set aside, where there are this many rows.
-COUNTS_AT, DECIDING_ROWS = (0.56, 0.75, 1), 1000
+COUNTS_AT = 0.56, 0.75, 1  # the shares of the trees after which rows that have a majority are set aside
+# That pays with this many rows, if each has this many steps to take and one more for each value to copy.
+DECIDING_ROWS, DECIDING_STEPS = 3000, 400
 WIDE = 128  # a walk reads such rows at random, so the CPU takes few enough to keep them in its cache
-COLUMNS_PER_TREE = 8  # copying so many of a row's values costs what one more tree saves
 
 
 def row_slices(table: Table, backend: Backend) -> list[slice]:
@@ -60,7 +61,8 @@ def average_votes(forest: Forest, table: Table, backend: Backend, fitting: bool 
 def deciding_votes(forest: Forest, table: Table, backend: Backend) -> Array:
     """As `average_votes`, but good only for `winners`. A row that has a majority walks through no more trees."""
     n_trees, model = forest.n_trees, forest.on(backend)
-    is_worth_it = table.shape[0] >= DECIDING_ROWS and n_trees >= 4 + table.shape[1] // COLUMNS_PER_TREE
+    n_steps = n_trees * math.log2(forest.n_nodes / n_trees)
+    is_worth_it = table.shape[0] >= DECIDING_ROWS and n_steps >= DECIDING_STEPS + table.shape[1]
     if backend.name != "cpu" or forest.n_outputs > 1 or not is_worth_it:
         return average_votes(forest, table, backend)
     votes = np.zeros((table.shape[0], forest.n_votes))
