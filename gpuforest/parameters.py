@@ -240,7 +240,7 @@ def resolve_rules(settings: Settings, shape: tuple[int, int], total_weight: floa
     def rows(value: Any) -> int:
         return min(int(value) if _is_whole(value) else math.ceil(value * shape[0]), MAX_ROWS + 1)
 
-    # Few cells cost a random tree no accuracy. But other trees should be exact, and a limit may allow no coarse split.
+    # A forest averages out the noise of few cells. Other trees should be exact, and a limit may allow no coarse split.
     max_features = feature_counts(settings, shape[1])[1]
     is_limited = (
         rows(settings.min_samples_leaf) > 1 or settings.min_weight_fraction_leaf or settings.criterion == POISSON
