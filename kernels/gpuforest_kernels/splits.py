@@ -132,8 +132,14 @@ def zoom_around(span: Span, choice: int, shift: int) -> Zoom:
 
 
 @inline
+def zoomed(rank: Number, zoom: Zoom) -> Number:
+    """The cell of a rank that is not missing."""
+    return (rank - zoom.start) >> zoom.shift
+
+
+@inline
 def cell_of(rank: Number, missing: int, zoom: Zoom) -> Number:
-    return where(rank == missing, CELLS, (rank - zoom.start) >> zoom.shift)
+    return where(rank == missing, CELLS, zoomed(rank, zoom))
 
 
 @inline

@@ -6,7 +6,7 @@ from ..arithmetic import LANES, Number, to_int32, where
 from ..compilation import inline
 from ..lanes import lane_bits, lane_max, load, store
 from ..layout import SMALL_ROWS, Array, Rules
-from ..splits import MISSING_LEFT, Span, Zoom, cell_boundary, goes_left, zoom_on
+from ..splits import MISSING_LEFT, Span, Zoom, cell_boundary, goes_left, zoom_on, zoomed
 from .features import Group, ranks_of
 from .rank_lanes import load_repeated, load_square
 
@@ -37,7 +37,7 @@ def lay_grid(
     step = ((n_channels + (rules.min_samples_leaf > 1)) | 1) * LANES  # if odd, a channel spreads over the whole cache
     if rules.is_random:
         return Grid(span, zoom, drawn, False, 2, False, n_channels, step)
-    n_cells = lane_max(where(is_scored, (span.greatest - zoom.start) >> zoom.shift, 0)) + 1
+    n_cells = lane_max(where(is_scored, zoomed(span.greatest, zoom), 0)) + 1
     # Finding the places costs about as much as scoring this many more cells.
     by_place = (n_rows <= SMALL_ROWS) & (n_cells > n_rows + (n_rows * n_rows >> 5) + 2)
     has_missing = lane_bits(is_scored & span.has_missing) != 0
@@ -67,7 +67,7 @@ def write_cells(rules: Rules, group: Group, grid: Grid, start: int, stop: int, c
             _write_places(group, row, step, cells)
     else:
         for row in range(start, stop):
-            store(cells, (row - start) * LANES, ((ranks_of(group, row) - grid.zoom.start) >> grid.zoom.shift) * step)
+            store(cells, (row - start) * LANES, zoomed(ranks_of(group, row), grid.zoom) * step)
     for row in range(start, stop if grid.has_missing else start):
         own = load(cells, (row - start) * LANES)
         store(cells, (row - start) * LANES, where(ranks_of(group, row) == group.missing, grid.n_cells * step, own))
