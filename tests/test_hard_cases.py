@@ -371,7 +371,9 @@ def test_swapped_columns_are_refused_by_name(regressor, rng):
         model.predict(frame[["age", "weight", "height"]])
 
 
+@pytest.mark.skipif(not hasattr(psutil, "heap_info"), reason="psutil cannot read this C library's heap")
 def test_fitting_in_a_loop_leaks_neither_memory_nor_threads(regressor, rng):
+    """Resident memory is no measure: Linux adds megabytes to that of an idle process, when it merges huge pages."""
     X, y = rng.random((60, 200)), rng.random(60)
     model = regressor(3, max_depth=3, n_jobs=2)
     expected = model.fit(X, y).predict(X)
@@ -380,16 +382,17 @@ def test_fitting_in_a_loop_leaks_neither_memory_nor_threads(regressor, rng):
         for _ in range(n_fits):
             assert_array_equal(model.fit(X, y).predict(X), expected)
         gc.collect()
-        return np.array([tracemalloc.get_traced_memory()[0], psutil.Process().memory_info().rss])
+        heap = psutil.heap_info()
+        return tracemalloc.get_traced_memory()[0], heap.heap_used + heap.mmap_used
 
-    n_threads = threading.active_count()
+    n_threads, n_fits = threading.active_count(), 20
     tracemalloc.start()
     try:
-        before = use_after(20)
-        traced, resident = use_after(180) - before
+        uses = [use_after(n_fits) for _ in range(10)]
     finally:
         tracemalloc.stop()
-    assert traced < 2 * X.nbytes and resident < 100 * X.nbytes
+    traced, allocated = np.median(np.diff(uses, axis=0), axis=0) / n_fits  # a leak shows in every round
+    assert traced < 2000 and allocated < 5000
     assert threading.active_count() <= n_threads
 
 
