@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpuforest import DecisionTreeRegressor
+from gpuforest_kernels.cpu import sketches
+from gpuforest_kernels.layout import NODE
+
 from .test_same_forest import assert_same_on_both, assert_same_trees, make_data, make_forest, votes
 
 
@@ -35,6 +39,26 @@ def test_a_row_gets_the_same_votes_in_a_batch_of_any_size(n_classes, categories)
     expected = votes(forest.fit(X, y), X)
     for n_rows in 1, 2, 16, 17, 63, 64, 65, 257:
         assert_array_equal(votes(forest, X[-n_rows:]), expected[-n_rows:])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1, 1e-42, 1e-300, 1e300])
+def test_values_that_round_to_a_threshold_take_their_own_side_in_a_large_batch(dtype, scale):
+    """A float32 holds neither 1e300 nor 1e-300, and few digits of 1e-42."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 1)) * scale
+    tree = DecisionTreeRegressor(device="cpu").fit(X, X[:, 0].argsort().argsort())
+    nodes = tree.forest_.trees.nodes
+    thresholds = np.sort(nodes["value"][nodes["child"] > 0])
+    near = thresholds.clip(np.finfo(dtype).min / 2, np.finfo(dtype).max / 2).astype(dtype)
+    values = np.concatenate([np.nextafter(near, -np.inf), near, np.nextafter(near, np.inf)])
+    assert len(thresholds) == 199 and values.dtype == dtype
+    assert_array_equal(tree.predict(values[:, None]), thresholds.searchsorted(values))
+
+
+@pytest.mark.parametrize(("n_nodes", "fits"), [(2**11 - 1, True), (2**11 + 1, False)])
+def test_a_tree_is_sketched_only_if_a_word_holds_its_children_and_features(n_nodes, fits):
+    assert sketches.can_sketch(np.empty(n_nodes, NODE), sketches.make_sketch(10**6, 2**20)) == fits
 
 
 FIT_FROM_STDIN = """

@@ -30,7 +30,7 @@ from ..layout import (
     sampling_of,
     used_lengths,
 )
-from . import binning, growers, growing, ranking, sampling, walking, workspace
+from . import binning, growers, growing, ranking, sampling, sketches, walkers, walking, workspace
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
 ROWS_PER_TASK = 50_000
@@ -58,6 +58,8 @@ class CpuBackend:
         tasks = list(tasks)
         if min(self.n_threads, len(tasks)) <= 1:
             return map(function, tasks)
+        if len(tasks) <= self.n_threads:
+            return _side_by_side(function, tasks)
         return self._on_threads(function, tasks, np.zeros(1, np.uint8))
 
     def _on_threads(self, function: Callable[[Task], Result], tasks: Iterable[Task], halt: Array) -> Iterator[Result]:
@@ -150,9 +152,19 @@ class CpuBackend:
         _walk(model, chosen, block, Results(empty if counts is None else np.ascontiguousarray(counts), votes, empty))
 
 
+def _side_by_side(function: Callable[[Task], Result], tasks: list[Task]) -> Iterator[Result]:
+    """The calling thread does the first task. That saves starting one thread, and waking another at the end."""
+    with ThreadPoolExecutor(len(tasks) - 1) as pool:
+        others = pool.map(function, tasks[1:])
+        yield function(tasks[0])
+        yield from others
+
+
 def _walk(model: Model, chosen: range, block: Array, results: Results) -> None:
-    values, walkers = _read_only(block.ravel()), walking.make_walkers(len(block))
-    walking.walk(model, (chosen.start, chosen.stop), values, block.shape, results, walkers)
+    n_rows, n_columns = block.shape
+    sketch = sketches.make_sketch(walking.SKETCHED_PER_ROW * n_rows, n_columns)
+    own = _read_only(block.ravel()), block.shape
+    walking.walk(model, (chosen.start, chosen.stop), own, results, walkers.make_walkers(n_rows), sketch)
 
 
 def _read_only(array: Array) -> Array:

@@ -8,6 +8,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+from ..arithmetic import LANES
+from ..lanes import INTEGERS, vector_pointer
+
 
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
@@ -33,6 +36,22 @@ def touch(typing: Any, array: Any, index: Any) -> Any:
         builder.load_atomic(builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), "monotonic", 1)
 
     return types.void(array, types.int64), emit
+
+
+@intrinsic
+def load_indices(typing: Any, array: Any, index: Any) -> Any:
+    """As `lanes.load`, for int32 that are to be used one by one. Four loads and four shifts beat eight loads."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, word = ir.Constant(context.get_value_type(INTEGERS), ir.Undefined), ir.IntType(64)
+        for first in range(0, LANES, 2):
+            pointer = vector_pointer(context, builder, array, values[0], builder.add(values[1], word(first)), 2)
+            both = builder.load(builder.bitcast(pointer, word.as_pointer()), align=4)
+            for lane, own in enumerate((both, builder.lshr(both, word(32))), first):
+                lanes = builder.insert_element(lanes, builder.trunc(own, cgutils.int32_t), cgutils.int32_t(lane))
+        return lanes
+
+    return INTEGERS(array, types.int64), emit
 
 
 @intrinsic(prefer_literal=True)

@@ -1,13 +1,16 @@
-"""Read the fields of eight nodes into vectors, with one access to each node."""
+"""Read the fields of eight nodes into vectors, with one access to each node.
+
+A node is found by its *place*, which is twice its number. That saves a shift, since an address scales by eight at most.
+"""
 
 from typing import Any
 
-from numba import types, uint64
+from numba import types
 from numba.extending import intrinsic
 
 from ..arithmetic import LANES, Lanes, Number, shuffle
 from ..compilation import inline
-from ..lanes import INTEGERS, picking, vector_pointer
+from ..lanes import INTEGERS, lane_at, picking, vector_pointer
 from ..layout import Array
 
 # The steps of a transposition. Each but the last keeps to the halves of its vectors, which is cheap on AVX2.
@@ -23,12 +26,13 @@ def _load_two(typing: Any, nodes: Any, first: Any, second: Any) -> Any:
         view = context.make_array(words)(context, builder)
         array = context.make_array(nodes)(context, builder, values[0])
         view.data, view.nitems = builder.bitcast(array.data, view.data.type), builder.add(array.nitems, array.nitems)
+        places = [builder.zext(place, array.nitems.type) for place in values[1:]]
         halves = [
-            builder.load(vector_pointer(context, builder, words, view._getvalue(), at, 2), align=8) for at in values[1:]
+            builder.load(vector_pointer(context, builder, words, view._getvalue(), at, 2), align=8) for at in places
         ]
         return builder.bitcast(shuffle(builder, halves[0], halves[1], [0, 1, 2, 3]), context.get_value_type(INTEGERS))
 
-    return INTEGERS(nodes, types.int64, types.int64), emit
+    return INTEGERS(nodes, types.int32, types.int32), emit
 
 
 @intrinsic
@@ -40,15 +44,15 @@ def _as_floats(typing: Any, low: Any, high: Any) -> Any:
 
 
 @inline
-def _load_four(nodes: Array, places: Array, first: int) -> tuple:
-    even = _load_two(nodes, places[uint64(first)], places[uint64(first + 2)])
-    odd = _load_two(nodes, places[uint64(first + 1)], places[uint64(first + 3)])
+def _load_four(nodes: Array, places: Number, first: int) -> tuple:
+    even = _load_two(nodes, lane_at(places, first), lane_at(places, first + 2))
+    odd = _load_two(nodes, lane_at(places, first + 1), lane_at(places, first + 3))
     return _low_words(even, odd), _high_words(even, odd)
 
 
 @inline
-def load_nodes(nodes: Array, places: Array, first: int) -> tuple[Number, Number, Number]:
-    """The values, features and children at places[first:]. A place is twice a node's number, which saves a shift."""
-    (low_values, low), (high_values, high) = _load_four(nodes, places, first), _load_four(nodes, places, first + 4)
+def load_nodes(nodes: Array, places: Number) -> tuple[Number, Number, Number]:
+    """Their values, features and children."""
+    (low_values, low), (high_values, high) = _load_four(nodes, places, 0), _load_four(nodes, places, 4)
     features, children = _evens(low, high), _odds(low, high)
     return _as_floats(low_values, high_values), _in_order(features, features), _in_order(children, children)

@@ -56,7 +56,8 @@ def _walk(model: Model, total_weight: float, block: Array, votes: Array) -> bool
         for first in range(0, starts.size, TREES_ABREAST):
             _descend(model, starts[first : first + TREES_ABREAST], block[row], numbers, lists)
             for tree in range(first, min(first + TREES_ABREAST, starts.size)):
-                add_vote(model.trees, tree, numbers[tree - first], votes, row)
+                leaf = model.trees.nodes[uint64(starts[tree] + numbers[tree - first])]
+                add_vote(model.trees, tree, leaf.value, leaf.feature, votes, row)
         for column in range(votes.shape[1]):
             votes[row, column] /= total_weight
     return True

@@ -1,0 +1,68 @@
+"""A tree's *sketch*: its nodes at half their size, which are quicker to read and to keep in the cache.
+
+A node has its threshold as a float32, and then its child and its feature in one word. Rounding keeps the order of
+numbers, so a rounded value that differs from the rounded threshold goes the right way. For one that does not, the
+sketch has no answer.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types, uint64
+from numba.extending import intrinsic
+
+from ..arithmetic import LANES, Number, reinterpret, shuffle, to_float32, where
+from ..compilation import inline
+from ..lanes import INTEGERS, emit_gather, lane_numbers, store_pairs
+from ..layout import Array
+from .node_lanes import load_nodes
+
+_UNEQUALLED = np.float32(np.nan)  # stands in for a leaf's value
+
+
+class Sketch(NamedTuple):
+    pairs: Array  # int32
+    feature_bits: int
+
+
+def make_sketch(most_nodes: int, n_features: int) -> Sketch:
+    feature_bits = (n_features - 1).bit_length()
+    return Sketch(np.empty(2 * min(most_nodes, 2 ** (31 - feature_bits)), np.int32), feature_bits)
+
+
+@inline
+def can_sketch(nodes: Array, sketch: Sketch) -> bool:
+    return LANES <= nodes.size <= sketch.pairs.size >> 1
+
+
+@inline
+def write_sketch(nodes: Array, sketch: Sketch) -> None:
+    for start in range(0, nodes.size, LANES):
+        first = min(start, nodes.size - LANES)
+        values, features, children = load_nodes(nodes[uint64(first) :], lane_numbers() * 2)
+        thresholds = where(children < 0, _UNEQUALLED, to_float32(values))
+        words = where(children < 0, -1 << sketch.feature_bits, children << sketch.feature_bits | features)
+        store_pairs(sketch.pairs, first, reinterpret(thresholds), words)
+
+
+@intrinsic
+def _gather_pairs(typing: Any, pairs: Any, places: Any) -> Any:
+    """They are loaded in an order that keeps every shuffle to the halves of its vectors."""
+    result, order = types.UniTuple(INTEGERS, 2), [0, 1, 4, 5, 2, 3, 6, 7]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = values[0], shuffle(builder, values[1], values[1], order), ir.IntType(64)(0)
+        loaded = emit_gather(context, builder, pairs, arguments, ir.DoubleType(), 2)
+        words = builder.bitcast(loaded, ir.VectorType(ir.IntType(32), 2 * LANES))
+        members = [shuffle(builder, words, words, [2 * lane + member for lane in order]) for member in (0, 1)]
+        return context.make_tuple(builder, result, members)
+
+    return result(pairs, places), emit
+
+
+@inline
+def load_sketched(sketch: Sketch, places: Number) -> tuple[Number, Number, Number]:
+    """As `load_nodes`. A leaf has feature 0 and child -1."""
+    thresholds, words = _gather_pairs(sketch.pairs, places)
+    return reinterpret(thresholds), words & ((1 << sketch.feature_bits) - 1), words >> sketch.feature_bits
