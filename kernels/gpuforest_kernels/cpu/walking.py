@@ -70,9 +70,8 @@ def walk(model: Model, chosen: tuple, block: tuple, results: Results, walkers: W
                         step(nodes, values, model.takes_sets, walkers)
             if results.leaves.size:
                 for index in range(n_arrived):
-                    results.leaves[uint64(tree - chosen[0]), uint32(walkers.arrived[index])] = (
-                        walkers.leaves[index] >> 1
-                    )
+                    row, number = uint32(walkers.arrived[index]), walkers.leaves[index] >> 1
+                    results.leaves[uint64(tree - chosen[0]), row] = number
             else:
                 _add_votes(trees, tree, nodes, walkers, n_arrived, results.votes)
             n_left -= n_arrived
