@@ -6,16 +6,17 @@ import numpy as np
 
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.cpu import pruning
-from gpuforest_kernels.layout import Array, Trees, empty_trees, used_lengths
+from gpuforest_kernels.layout import Array, Trees, empty_trees, first_leaf, used_lengths
 
+from .blocks import slices
 from .forest import Forest, join
-from .statistics import node_statistics, one_tree, targets_of
+from .statistics import node_statistics, targets_of
 
 # A decrease within this ratio of a limit counts as equal to it. So an alpha from `pruning_path` cuts its own branch,
 # however the sums were rounded.
 ROUNDING = 1 + 1e-10
-# Over smaller trees than this, threads would only take turns at the GIL.
-THREADED_NODES = 5000
+# Small trees are pruned several to a call, so that Python's share stays small.
+NODES_PER_TASK = 20_000
 
 
 def prune(
@@ -28,25 +29,21 @@ def prune(
     """Apply the three limits in this order, each with its meaning in scikit-learn."""
     if not min_impurity_decrease and max_leaf_nodes is None and not ccp_alpha:
         return forest
-    targets = targets_of(forest)
+    targets, starts = targets_of(forest), forest.trees.node_starts
+    most_leaves = min(int(max_leaf_nodes or 0), forest.n_nodes)
+    limits = pruning.Limits(float(min_impurity_decrease) / ROUNDING, most_leaves, float(ccp_alpha) * ROUNDING)
 
-    def pruned(tree: int) -> Trees:
-        own, statistics = one_tree(forest, tree), node_statistics(forest, tree)
-        nodes, decreases, n_leaves = own.nodes, statistics.decreases, len(own.leaf_weights)
-        splits = (nodes["child"] > 0) & (decreases * ROUNDING >= min_impurity_decrease)
-        if max_leaf_nodes is not None:
-            pruning.keep_best_first(nodes, decreases, min(int(max_leaf_nodes), n_leaves), splits)
-        if ccp_alpha:
-            pruning.keep_worth_their_cost(nodes, decreases, float(ccp_alpha) * ROUNDING, splits)
-
+    def pruned(some: slice) -> Trees:
+        n_trees, n_leaves = some.stop - some.start, first_leaf(starts, some.stop) - first_leaf(starts, some.start)
         # A pure leaf has no share of its own, but may bring one to the leaf that absorbs it.
-        out = empty_trees(np, forest.n_classes, 1, n_leaves, (len(own.shares) + n_leaves) * targets.has_shares)
-        pruning.write_pruned(own, splits, targets, statistics, np.empty(statistics.depths.max() + 1, np.int64), out)
-        lengths = used_lengths(out, 1, out.node_starts[1], out.share_starts[1])
+        n_shares = forest.trees.share_starts[some.stop] - forest.trees.share_starts[some.start] + n_leaves
+        out = empty_trees(np, forest.n_classes, n_trees, n_leaves, n_shares * targets.has_shares)
+        pruning.prune_trees(forest.trees, some.start, targets, limits, out)
+        lengths = used_lengths(out, n_trees, out.node_starts[-1], out.share_starts[-1])
         return Trees(*(array[:length].copy() for array, length in zip(out, lengths, strict=True)))
 
-    trees = (cpu.map if forest.n_nodes > THREADED_NODES * forest.n_trees else map)(pruned, range(forest.n_trees))
-    return replace(forest, trees=join(trees, forest.n_trees, cpu))
+    parts = slices(forest.n_trees, NODES_PER_TASK * forest.n_trees // forest.n_nodes)
+    return replace(forest, trees=join(cpu.map(pruned, parts), forest.n_trees, cpu))
 
 
 def pruning_path(forest: Forest, tree: int = 0) -> tuple[Array, Array]:

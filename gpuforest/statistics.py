@@ -9,29 +9,20 @@ from gpuforest_kernels.cpu.statistics import (
     Statistics,
     Targets,
     add_dependence,
-    summarise_tree,
+    statistics_of,
+    tree_of,
     write_ancestry,
     write_paths,
 )
-from gpuforest_kernels.layout import Array, Trees, first_leaf
+from gpuforest_kernels.layout import Array, Trees
 
 from .forest import Forest
 
 
 def one_tree(forest: Forest, tree: int) -> Trees:
     """Views of one tree's part of each array."""
-    trees = forest.trees
-    nodes, shares = (starts[tree : tree + 2] for starts in (trees.node_starts, trees.share_starts))
-    leaves = slice(first_leaf(trees.node_starts, tree), first_leaf(trees.node_starts, tree + 1))
-    return Trees(
-        nodes - nodes[0],
-        shares - shares[0],
-        forest.tree_nodes(tree),
-        trees.leaf_weights[leaves],
-        trees.leaf_errors[leaves],
-        trees.share_classes[shares[0] : shares[1]],
-        trees.shares[shares[0] : shares[1]],
-    )
+    own = tree_of(forest.trees, tree)
+    return Trees(own.node_starts - own.node_starts[0], own.share_starts - own.share_starts[0], *own[2:])
 
 
 def targets_of(forest: Forest, scale: float = 1.0) -> Targets:
@@ -52,14 +43,7 @@ def node_statistics(forest: Forest, tree: int, means: bool = False, target_scale
     With `means`, the result's are nodes x channels. Otherwise they are working space, with two rows for each depth.
     `target_scale` gives the means and decreases of a regression on scaled targets, and makes the impurities useless.
     """
-    own, (parents, depths) = one_tree(forest, tree), ancestry(forest, tree)
-    numbers = np.arange(len(depths), dtype=np.int32)
-    slots = numbers if means else 2 * depths + (numbers & 1)
-    weights, impurities, decreases = np.empty((3, len(depths)))
-    room = np.empty((slots.max() + 1, forest.n_classes or forest.n_outputs))
-    result = Statistics(parents, depths, np.empty(len(depths), np.int64), weights, impurities, decreases, room, slots)
-    summarise_tree(own, targets_of(forest, target_scale), own.leaf_weights.sum(), result)
-    return result
+    return statistics_of(tree_of(forest.trees, tree), targets_of(forest, target_scale), means)
 
 
 def decision_path(forest: Forest, leaves: Array) -> tuple[sparse.csr_matrix | sparse.csr_array, Array]:

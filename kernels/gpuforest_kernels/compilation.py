@@ -47,6 +47,11 @@ def allocating_cpu_kernel(function: Function) -> Function:
     return cpu_kernel(function, allocates=True)
 
 
+def allocating_step(function: Function) -> Function:
+    """Make `function` callable from such kernels too. Unlike an `inline` step, it may return an array to them."""
+    return register_jitable(function)
+
+
 class _StepLibrary(JITCodeLibrary):
     """Numba would optimise and assemble every step with all that it calls, though only its inlined copies ever run."""
 

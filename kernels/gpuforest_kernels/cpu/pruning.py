@@ -4,13 +4,20 @@
 """
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
 from ..compilation import allocating_cpu_kernel, cpu_kernel, inline
 from ..layout import Array, Trees, left_child
-from .statistics import Statistics, Targets, summarise_branch
+from .statistics import Statistics, Targets, statistics_of, summarise_branch, tree_of
+
+
+class Limits(NamedTuple):
+    least_decrease: float
+    most_leaves: int  # 0 for any number
+    alpha: float
 
 
 @allocating_cpu_kernel
@@ -123,10 +130,27 @@ def write_pruned(tree: Trees, splits: Array, targets: Targets, statistics: Stati
         while old and old & 1 == 0:  # climb to the nearest left child, whose sibling comes next
             old = statistics.parents[old]
         if old == 0:
-            out.node_starts[1], out.share_starts[1] = n_nodes, n_shares
+            out.node_starts[1], out.share_starts[1] = out.node_starts[0] + n_nodes, out.share_starts[0] + n_shares
             return
         old += 1
         path[statistics.depths[old]] += 1
+
+
+@allocating_cpu_kernel
+def prune_trees(trees: Trees, first: int, targets: Targets, limits: Limits, out: Trees) -> None:
+    """As many trees as `out` has starts for, from `first` on."""
+    for index in range(out.node_starts.size - 1):
+        tree = tree_of(trees, first + index)
+        nodes, statistics = tree.nodes, statistics_of(tree, targets, np.bool_(False))
+        splits, decreases = np.empty(nodes.size, np.bool_), statistics.decreases
+        for node in range(nodes.size):
+            splits[node] = nodes[node].child > 0 and decreases[node] >= limits.least_decrease
+        if limits.most_leaves:
+            keep_best_first(nodes, decreases, limits.most_leaves, splits)
+        if limits.alpha:
+            keep_worth_their_cost(nodes, decreases, limits.alpha, splits)
+        out.node_starts[index + 1], out.share_starts[index + 1] = out.nodes.size, out.shares.size  # all that is left
+        write_pruned(tree, splits, targets, statistics, np.empty(nodes.size, np.int64), tree_of(out, index))
 
 
 @cpu_kernel

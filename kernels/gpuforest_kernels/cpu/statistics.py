@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numba import int64
 
-from ..compilation import allocating_cpu_kernel, cpu_kernel, inline
-from ..layout import ENTROPY, POISSON, Array, Trees, left_child
+from ..compilation import allocating_cpu_kernel, allocating_step, cpu_kernel, inline
+from ..layout import ENTROPY, POISSON, Array, Trees, first_leaf, left_child
 from ..leaves import next_node
 from ..sets import next_node_by_set
 
@@ -32,6 +33,22 @@ class Statistics(NamedTuple):
     decreases: Array  # float64: the impurity that a split removes, times its share of the tree's weight. 0 for a leaf
     means: Array  # float64, slots x channels: each output's mean, or each class's share
     slots: Array  # int32: the node's row of `means`. Nodes may share one if neither is the other's sibling or ancestor
+
+
+@allocating_step
+def tree_of(trees: Trees, tree: int) -> Trees:
+    """Views of one tree's part of each array. Its starts stay those in the whole."""
+    nodes, shares = trees.node_starts[tree : tree + 2], trees.share_starts[tree : tree + 2]
+    first, stop = first_leaf(trees.node_starts, tree), first_leaf(trees.node_starts, tree + 1)
+    return Trees(
+        nodes,
+        shares,
+        trees.nodes[nodes[0] : nodes[1]],
+        trees.leaf_weights[first:stop],
+        trees.leaf_errors[first:stop],
+        trees.share_classes[shares[0] : shares[1]],
+        trees.shares[shares[0] : shares[1]],
+    )
 
 
 @cpu_kernel
@@ -129,6 +146,25 @@ def summarise_branch(tree: Trees, root: int, leaf: int, targets: Targets, total_
 @cpu_kernel
 def summarise_tree(tree: Trees, targets: Targets, total_weight: float, out: Statistics) -> None:
     summarise_branch(tree, int64(0), int64(0), targets, total_weight, out)
+
+
+@allocating_cpu_kernel
+def statistics_of(tree: Trees, targets: Targets, all_means: bool) -> Statistics:
+    """With `all_means`, each node has a slot of its own. Otherwise there are two for each depth."""
+    size = tree.nodes.size
+    parents, depths, slots = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.int32)
+    write_ancestry(tree.nodes, parents, depths)
+    n_slots, total_weight = 0, 0.0
+    for node in range(size):
+        slots[node] = node if all_means else 2 * depths[node] + (node & 1)
+        n_slots = max(n_slots, slots[node] + 1)
+    for weight in tree.leaf_weights:
+        total_weight += weight
+    means = np.empty((n_slots, targets.n_classes or targets.n_outputs))
+    rows, weights, impurities, decreases = np.empty(size, np.int64), np.empty(size), np.empty(size), np.empty(size)
+    statistics = Statistics(parents, depths, rows, weights, impurities, decreases, means, slots)
+    summarise_tree(tree, targets, total_weight, statistics)
+    return statistics
 
 
 @cpu_kernel
