@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest_kernels.arithmetic import LANES
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.shapley import Path, Tree, add_shapley_values
+from gpuforest_kernels.cpu.shapley import STAYING, Path, Tree, add_shapley_values
+from gpuforest_kernels.cpu.workspace import aligned
 from gpuforest_kernels.layout import Array
 
 from ..blocks import slices
@@ -85,31 +87,35 @@ def _tree_values(forest: Forest, columns: Array, tree: int) -> Array:
     values, depth = np.zeros((forest.n_features, forest.n_votes, columns.shape[1])), int(statistics.depths.max())
     if depth:
         n_used = np.count_nonzero(np.bincount(own.nodes["feature"][own.nodes["child"] > 0]))
-        points, point_weights = _quadrature((min(depth, int(n_used)) + 1) // 2)
-        facts = Tree(own, forest.takes_sets, statistics.parents, statistics.weights, points, point_weights)
-        add_shapley_values(facts, columns, _empty_path(values.shape, depth + 1, len(points)), values)
+        path = _empty_path(values.shape, depth + 1)
+        for points in _quadrature(-(-min(depth, int(n_used)) // (2 * LANES))):
+            facts = Tree(own, forest.takes_sets, statistics.parents, statistics.weights, *points)
+            add_shapley_values(facts, columns, path, values)
     return values
 
 
 @cache
-def _quadrature(n_points: int) -> tuple[Array, Array]:
-    """Gauss and Legendre's points and weights on [0, 1]."""
-    points, weights = np.polynomial.legendre.leggauss(n_points)
-    return (points + 1) / 2, weights / 2
+def _quadrature(n_vectors: int) -> list[tuple[Array, Array]]:
+    """Gauss and Legendre's points and weights on [0, 1], a vector at a time."""
+    points, weights = np.polynomial.legendre.leggauss(n_vectors * LANES)
+    return list(zip((points.reshape(-1, LANES) + 1) / 2, weights.reshape(-1, LANES) / 2, strict=True))
 
 
-def _empty_path(shape: tuple[int, ...], n_depths: int, n_points: int) -> Path:
+def _empty_path(shape: tuple[int, ...], n_depths: int) -> Path:
     n_features, n_votes, n_rows = shape
-    step = slices(n_rows, min(ROWS_IN_STEP, PATH_CELLS // (n_depths * n_votes * n_points)))[-1]
+    step = slices(n_rows, min(ROWS_IN_STEP, PATH_CELLS // (n_depths * n_votes * LANES)))[-1]
     n_rows = step.stop - step.start
+    vectors = aligned((n_votes + 1) * n_depths * n_rows * LANES, np.float64).reshape(-1, n_rows * LANES)
+    vectors[0] = 1
     return Path(
         latest=np.zeros(n_features, np.int64),
         earlier=np.empty(n_depths, np.int64),
         shares=np.ones(n_depths),
-        inverses=np.ones((n_depths, n_points)),
-        follows=np.ones((n_depths, n_rows)),
-        products=np.ones((n_depths, n_points, n_rows)),
-        sums=np.zeros((n_depths, n_votes, n_points, n_rows)),
+        inverses=np.ones(n_depths * LANES),
+        courses=np.full((n_depths, n_rows), STAYING),
+        by_course=aligned(3 * LANES, np.float64),
+        products=vectors[:n_depths],
+        sums=vectors[n_depths:].reshape(n_depths, n_votes, -1),
         has_sum=np.zeros((n_depths, n_votes), np.bool_),
         vote=np.zeros((1, n_votes)),
     )

@@ -15,10 +15,16 @@ from typing import NamedTuple
 
 from numba import int64
 
+from ..arithmetic import LANES, Number, spread, where
 from ..compilation import cpu_kernel, inline
+from ..lanes import lane_sum, load, store
 from ..layout import Array, Trees, left_child
 from ..leaves import add_shares
 from .detours import child_for
+
+# A row's *course* at an edge: it left the feature's splits at an earlier one, leaves them here, or follows them still.
+# Each is the start of a vector in `Path.by_course`.
+GONE, LEAVING, STAYING = range(0, 3 * LANES, LANES)
 
 
 class Tree(NamedTuple):
@@ -26,25 +32,33 @@ class Tree(NamedTuple):
     takes_sets: Array
     parents: Array
     weights: Array  # of each node
-    points: Array  # of the quadrature rule, in (0, 1)
+    points: Array  # eight of the quadrature rule's, in (0, 1)
     point_weights: Array
 
 
 class Path(NamedTuple):
-    """Room for the state of each edge from the root down, by the depth of its lower end.
+    """Room for the state of each edge from the root down, by the depth of its lower end. A vector has a point per lane.
 
-    Depth 0 stands for no edge, and has ones in `shares`, `inverses`, `follows` and `products`.
+    Depth 0 stands for no edge. There all rows are STAYING, and `shares`, `inverses` and `products` have ones.
     """
 
     latest: Array  # per feature: the depth of its last edge so far. It starts and ends as zeros
     earlier: Array  # the depth of the edge before, on the same feature
     shares: Array  # z
-    inverses: Array  # depths x points: 1 / f(t), where o is 1
-    follows: Array  # depths x rows: o
-    products: Array  # depths x points x rows
-    sums: Array  # depths x channels x points x rows
+    inverses: Array  # a vector per depth: 1 / f(t), where o is 1
+    courses: Array  # depths x rows
+    by_course: Array  # three vectors for the edge in hand
+    products: Array  # depths x a vector per row
+    sums: Array  # depths x channels x a vector per row
     has_sum: Array  # depths x channels: deep branches hold few classes, and the others are skipped. It starts as False
     vote: Array  # 1 x channels: one leaf's. It starts and ends as zeros
+
+
+@inline
+def _set_by_course(path: Path, if_gone: float, if_leaving: Number, if_staying: Number) -> None:
+    store(path.by_course, GONE, spread(if_gone, if_leaving))
+    store(path.by_course, LEAVING, if_leaving)
+    store(path.by_course, STAYING, if_staying)
 
 
 @inline
@@ -56,18 +70,19 @@ def _descend(tree: Tree, node: int, depth: int, columns: Array, rows: tuple, pat
     earlier, part = path.latest[feature], tree.weights[node] / tree.weights[parent]
     path.earlier[depth], path.latest[feature], path.shares[depth] = earlier, depth, path.shares[earlier] * part
 
-    values, followed, follows = columns[feature, rows[0] :], path.follows[earlier], path.follows[depth]
+    values, before, courses = columns[feature, rows[0] :], path.courses[earlier], path.courses[depth]
     is_set = tree.takes_sets.size > 0 and tree.takes_sets[feature]
     for row in range(n_rows):
-        follows[row] = followed[row] * (child_for(values[row], threshold, child, is_set) == node)
+        course = where(child_for(values[row], threshold, child, is_set) == node, STAYING, LEAVING)
+        courses[row] = where(before[row] == STAYING, course, GONE)
 
-    for point, t in enumerate(tree.points):
-        undo, without = path.inverses[earlier, point], path.shares[depth] * (1 - t)
-        if_staying, if_leaving, path.inverses[depth, point] = (without + t) * undo, without * undo, 1 / (without + t)
-        above, products = path.products[depth - 1, point], path.products[depth, point]
-        for row in range(n_rows):
-            factor = if_leaving if followed[row] else part
-            products[row] = above[row] * (if_staying if follows[row] else factor)
+    t, undo = load(tree.points, 0), load(path.inverses, earlier * LANES)
+    without = (1.0 - t) * path.shares[depth]
+    store(path.inverses, depth * LANES, 1.0 / (without + t))
+    _set_by_course(path, part, without * undo, (without + t) * undo)
+    above, products = path.products[depth - 1], path.products[depth]
+    for row in range(n_rows):
+        store(products, row * LANES, load(above, row * LANES) * load(path.by_course, courses[row]))
 
 
 @inline
@@ -78,28 +93,29 @@ def _start_sums(tree: Tree, node: int, depth: int, n_rows: int, path: Path) -> N
     for channel in range(vote.shape[1]):
         value, vote[0, channel] = vote[0, channel], 0.0
         path.has_sum[depth, channel] = value != 0
-        for point in range(tree.points.size if value else 0):
-            products, sums = path.products[depth, point], path.sums[depth, channel, point]
-            for row in range(n_rows):
-                sums[row] = value * products[row]
+        products, sums = path.products[depth], path.sums[depth, channel]
+        for row in range(n_rows if value else 0):
+            store(sums, row * LANES, load(products, row * LANES) * value)
 
 
 @inline
-def _pass_up(tree: Tree, depth: int, channel: int, n_rows: int, path: Path, credits: Array) -> None:
+def _weigh_changes(tree: Tree, depth: int, path: Path) -> None:
+    """Note the change that an edge makes to (o - z) / f(t), times the weight of each point."""
+    earlier, t, weights = path.earlier[depth], load(tree.points, 0), load(tree.point_weights, 0)
+    before = load(path.inverses, earlier * LANES) * (1 - path.shares[earlier])
+    staying = load(path.inverses, depth * LANES) * (1 - path.shares[depth])
+    _set_by_course(path, 0.0, weights * (1.0 / (t - 1.0) - before), weights * (staying - before))
+
+
+@inline
+def _pass_up(depth: int, channel: int, n_rows: int, path: Path, credits: Array) -> None:
     """Credit an edge with one channel's sum, and add that to the sum of the edge above."""
-    earlier, is_first = path.earlier[depth], not path.has_sum[depth - 1, channel]
-    followed, follows = path.follows[earlier], path.follows[depth]
-    old_share, share = path.shares[earlier], path.shares[depth]
-    for point, t in enumerate(tree.points):
-        weight, before = tree.point_weights[point], (1 - old_share) * path.inverses[earlier, point]
-        if_staying = weight * ((1 - share) * path.inverses[depth, point] - before)
-        if_leaving = weight * (-1 / (1 - t) - before)
-        sums, above = path.sums[depth, channel, point], path.sums[depth - 1, channel, point]
-        for row in range(n_rows):
-            change = followed[row] * if_leaving
-            credits[row] += sums[row] * (if_staying if follows[row] else change)
-        for row in range(n_rows):
-            above[row] = sums[row] if is_first else sums[row] + above[row]
+    courses, is_first = path.courses[depth], not path.has_sum[depth - 1, channel]
+    sums, above = path.sums[depth, channel], path.sums[depth - 1, channel]
+    for row in range(n_rows):
+        own = load(sums, row * LANES)
+        credits[row] += lane_sum(own * load(path.by_course, courses[row]))
+        store(above, row * LANES, own if is_first else own + load(above, row * LANES))
     path.has_sum[depth, channel], path.has_sum[depth - 1, channel] = False, True
 
 
@@ -108,9 +124,10 @@ def _ascend(tree: Tree, node: int, depth: int, rows: tuple, path: Path, out: Arr
     """Go back over the edge into `node`, once all below it is summed."""
     feature = tree.trees.nodes[tree.parents[node]].feature
     path.latest[feature] = path.earlier[depth]
+    _weigh_changes(tree, depth, path)
     for channel in range(out.shape[1]):
         if path.has_sum[depth, channel]:
-            _pass_up(tree, depth, channel, rows[1], path, out[feature, channel, rows[0] :])
+            _pass_up(depth, channel, rows[1], path, out[feature, channel, rows[0] :])
 
 
 @inline
@@ -134,6 +151,6 @@ def _visit_nodes(tree: Tree, columns: Array, rows: tuple, path: Path, out: Array
 @cpu_kernel
 def add_shapley_values(tree: Tree, columns: Array, path: Path, out: Array) -> None:
     """`columns` is features x rows, and `out` is features x channels x rows. The tree has at least one split."""
-    n_rows, step = columns.shape[1], path.follows.shape[1]
+    n_rows, step = columns.shape[1], path.courses.shape[1]
     for first in range(0, n_rows, step):
         _visit_nodes(tree, columns, (first, min(step, n_rows - first)), path, out)
