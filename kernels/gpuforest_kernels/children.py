@@ -7,7 +7,7 @@ from numba import uint64
 
 from .arithmetic import Number, maximum, minimum, spread, to_int32, where
 from .compilation import Function, inline
-from .fixed_point import Frame, root_scale
+from .fixed_point import GREATEST_SCALE, Frame, root_scale
 from .layout import Levels, Rules
 from .levels import middle
 from .splits import MISSING_LEFT, NO_RANK, boundary_of, goes_left, sorting_rank
@@ -82,7 +82,8 @@ def tally_reducer(total: Function, least: Function, greatest: Function) -> Funct
 @inline
 def child_scale(scale: float, tally: Tally, is_right: bool, n_rows: int) -> float:
     """A child's scale, from its weight in the parent's. Each of its rows may have been rounded down by up to one."""
-    return root_scale((where(is_right, tally.right_weight, tally.left_weight) + n_rows) / scale)
+    weight = where(is_right, tally.right_weight, tally.left_weight) + n_rows
+    return minimum(root_scale(weight) * scale, GREATEST_SCALE)
 
 
 @inline

@@ -15,15 +15,17 @@ from .draws import dither
 from .layout import POISSON, SQUARES, Array, Rules
 
 NODE_WEIGHT = 2.0**30
+UNIT_EXPONENT = 950  # the greatest of a `unit_scale`, so that larger scales stay finite
+GREATEST_SCALE = NODE_WEIGHT * 2.0**UNIT_EXPONENT
 # The fractions of the golden ratio and of the root of 2, in 22 bits. Their multiples spread evenly, and independently.
 WEIGHT_DITHER, AMOUNT_DITHER = 2_592_223, 1_737_337
 
 
 @inline
 def unit_scale(number: float) -> float:
-    """The power of two that takes a positive number into (1/2, 1]. It stops at 2**950, so larger scales stay finite."""
+    """The power of two that takes a positive number into (1/2, 1]."""
     exponent = ((reinterpret(to_float64(number)) - 1) >> 52) - 1022
-    return reinterpret((1023 - max(exponent, -950)) << 52)
+    return reinterpret((1023 - max(exponent, -UNIT_EXPONENT)) << 52)
 
 
 @inline

@@ -6,10 +6,10 @@ from numba import uint32, uint64
 
 from ..arithmetic import LANES, Number, maximum, minimum, spread, to_int32, where
 from ..compilation import inline
-from ..lanes import lane_bits, lane_numbers, load, load_within, store
+from ..lanes import lane_bits, load, load_within, store
 from ..layout import Array
 from ..splits import NO_RANK, Span
-from .rank_lanes import load_ranks, pick_ranks
+from .rank_lanes import load_ranks, pick_lane, pick_ranks
 from .workspace import Features, Table
 
 # Rows that serve every group before the next are read. Their bins stay in the cache meanwhile.
@@ -75,7 +75,5 @@ def span_of(features: Features, number: int, group: Group, is_rewritten: bool) -
 @inline
 def keep_lane(features: Features, group: Group, lane: int) -> None:
     """Copy one feature's ranks to `features.best`."""
-    offsets = (lane_numbers() * LANES + lane) * 2
     for row in range(0, group.n_rows, LANES):
-        start = 2 * (group.first + row * LANES)
-        store(features.best, row, pick_ranks(features.rank_bytes, start, 2 * LANES * LANES, offsets, 2))
+        store(features.best, row, pick_lane(features.rank_bytes, 2 * (group.first + row * LANES), lane))

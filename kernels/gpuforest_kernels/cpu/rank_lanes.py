@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -9,12 +10,12 @@ from numba.extending import intrinsic
 
 from ..arithmetic import LANES, Lanes, Number, shuffle, where
 from ..compilation import inline
-from ..lanes import INTEGERS, emit_gather, has_avx2, vector_pointer
+from ..lanes import INTEGERS, emit_gather, has_avx2, lane_numbers, vector_pointer
 from ..layout import Array
 
 WINDOW = 32  # bytes of a row that one instruction can pick ranks from
 MAX_WINDOWS = 4  # beyond these, a load for each lane is faster
-RANKS, SQUARE = Lanes(types.uint16), Lanes(types.uint16, LANES * LANES)
+RANKS, HALVES, SQUARE = (Lanes(types.uint16, n_vectors * LANES) for n_vectors in (1, 2, LANES))
 _RANK, _NOTHING = ir.IntType(16), 0x80  # a byte shuffle's pick for zero
 
 
@@ -32,6 +33,7 @@ def _loading(count: int, result: Lanes) -> Any:
 
 # One vector of ranks; eight vectors; and one vector eight times.
 load_ranks, load_square, load_repeated = _loading(LANES, RANKS), _loading(SQUARE.count, SQUARE), _loading(LANES, SQUARE)
+_load_halves = _loading(HALVES.count, HALVES)
 
 
 @intrinsic
@@ -48,29 +50,39 @@ def _can_shuffle(typing: Any) -> Any:
 
 
 @intrinsic
-def _shuffle_bytes(typing: Any, data: Any, start: Any, low: Any, high: Any) -> Any:
-    """`low` and `high` pick two bytes for each lane from the two halves of a window. The results are merged."""
+def _shuffle_bytes(typing: Any, data: Any, start: Any, picks: Any) -> Any:
+    """From each half of a window, two bytes for each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         window = builder.load(vector_pointer(context, builder, data, values[0], values[1], WINDOW), align=1)
-        both = ir.VectorType(_RANK, 2 * LANES)
-        picks = builder.bitcast(
-            builder.trunc(shuffle(builder, values[2], values[3], list(range(2 * LANES))), both), window.type
-        )
         kind = ir.FunctionType(window.type, [window.type] * 2)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
-        picked = builder.bitcast(builder.call(function, [window, picks]), both)
-        return builder.or_(*(shuffle(builder, picked, picked, list(range(at, at + LANES))) for at in (0, LANES)))
+        picked = builder.call(function, [window, builder.bitcast(values[2], window.type)])
+        return builder.bitcast(picked, values[2].type)
 
-    return RANKS(data, types.int64, INTEGERS, INTEGERS), emit
+    return HALVES(data, types.int64, HALVES), emit
+
+
+@intrinsic
+def _join(typing: Any, low: Any, high: Any) -> Any:
+    return HALVES(INTEGERS, INTEGERS), lambda context, builder, _, values: builder.trunc(
+        shuffle(builder, values[0], values[1], list(range(2 * LANES))), context.get_value_type(HALVES)
+    )
+
+
+@intrinsic
+def _merge(typing: Any, halves: Any) -> Any:
+    return RANKS(HALVES), lambda _, builder, __, values: builder.or_(
+        *(shuffle(builder, values[0], values[0], list(range(at, at + LANES))) for at in (0, LANES))
+    )
 
 
 @inline
 def _pick_in_window(data: Array, start: int, offsets: Number, rank_bytes: int) -> Number:
-    """Lanes whose offsets lie outside it are zero."""
+    """Lanes whose offsets lie outside a half are zero in it."""
     picks = (offsets & 15) * 0x101 + where(rank_bytes == 2, 0x100, _NOTHING << 8)
     low, high = where(offsets >> 4 == 0, picks, _NOTHING * 0x101), where(offsets >> 4 == 1, picks, _NOTHING * 0x101)
-    return _shuffle_bytes(data, start, low, high)
+    return _shuffle_bytes(data, start, _join(low, high))
 
 
 @inline
@@ -78,12 +90,27 @@ def pick_ranks(data: Array, start: int, length: int, offsets: Number, rank_bytes
     """The ranks at these offsets among the bytes data[start:][:length]. A few bytes are read whole and shuffled."""
     if not _can_shuffle() or length > MAX_WINDOWS * WINDOW:
         return _gather_ranks(data, offsets, start) & ((1 << 8 * rank_bytes) - 1)
-    ranks = _pick_in_window(data, start, offsets, rank_bytes)
+    halves = _pick_in_window(data, start, offsets, rank_bytes)
     for skipped in range(WINDOW, MAX_WINDOWS * WINDOW, WINDOW):
         if skipped >= length:
             break
-        ranks = ranks | _pick_in_window(data, start + skipped, offsets - skipped, rank_bytes)
-    return ranks
+        halves = halves | _pick_in_window(data, start + skipped, offsets - skipped, rank_bytes)
+    return _merge(halves)
+
+
+# For each of eight vectors: the picks that move its first rank to the lane of its own number.
+_FIRST_RANKS = np.where(np.eye(LANES), 0x100, _NOTHING * 0x101).astype(np.uint16).ravel()
+
+
+@inline
+def pick_lane(data: Array, start: int, lane: int) -> Number:
+    """One lane of each of the eight vectors of ranks from data[start] on."""
+    if not _can_shuffle():
+        return _gather_ranks(data, (lane_numbers() * LANES + lane) * 2, start)
+    halves = _shuffle_bytes(data, start, _load_halves(_FIRST_RANKS, 0) + lane * 0x202)
+    for first in range(2 * LANES, LANES * LANES, 2 * LANES):
+        halves = halves | _shuffle_bytes(data, start + 2 * first, _load_halves(_FIRST_RANKS, first) + lane * 0x202)
+    return _merge(halves)
 
 
 @intrinsic
