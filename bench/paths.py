@@ -8,12 +8,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import timeit
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -25,11 +27,14 @@ import gpuforest_kernels
 from bench.datasets import Task, higgs_like
 from bench.report import markdown_table
 from gpuforest.devices import count_threads
+from gpuforest_kernels.cpu import backend
 
 Line = tuple[str, str, str]  # what, the measurement, and what it is set against
 
 IRIS = """
+import threading
 import time
+from unittest import mock
 from {} import RandomForestClassifier
 from sklearn.datasets import load_iris
 X, y = load_iris(return_X_y=True)
@@ -79,12 +84,28 @@ def one_row(options: argparse.Namespace) -> Iterator[Line]:
 
 
 def _fit_seconds(X: np.ndarray, y: np.ndarray, n_threads: int, n_trees: int) -> tuple[float, float]:
-    """The median fit's seconds, and the share of its processor time that the calling thread took."""
+    """The median fit's seconds, and the share of its processor time that was not spread over the threads.
+
+    That is the calling thread's, less its own part of the jobs that all threads share.
+    """
     forest, runs = _forest(gpuforest, "classification", n_jobs=n_threads, n_estimators=n_trees), []
+    side_by_side, shared = backend._side_by_side, list[float]()
+
+    def timed_side_by_side(function: Callable[[Any], Any], tasks: list[Any]) -> Iterator[Any]:
+        def timed(task: Any) -> Any:
+            start, result = time.thread_time(), function(task)
+            shared.append((time.thread_time() - start) * (threading.current_thread() is threading.main_thread()))
+            return result
+
+        return side_by_side(timed, tasks)
+
     for _ in range(3):
+        shared.clear()
         wall, own, total = time.perf_counter(), time.thread_time(), time.process_time()
-        forest.fit(X, y)
-        runs.append((time.perf_counter() - wall, (time.thread_time() - own) / (time.process_time() - total)))
+        with mock.patch.object(backend, "_side_by_side", timed_side_by_side):
+            forest.fit(X, y)
+        serial = time.thread_time() - own - sum(shared)
+        runs.append((time.perf_counter() - wall, serial / (time.process_time() - total)))
     return sorted(runs)[1]
 
 
@@ -94,7 +115,7 @@ def threads(options: argparse.Namespace) -> Iterator[Line]:
     for n_rows in options.rows // 10, options.rows:
         (one, _), (two, serial) = (_fit_seconds(X[:n_rows], y[:n_rows], n_threads, 100) for n_threads in (1, 2))
         yield f"2 threads against 1, {n_rows:,} rows", f"{one / two:.2f}x", f"{two:.2f} s against {one:.2f} s"
-        yield f"work on the calling thread, {n_rows:,} rows", f"{serial:.1%}", "of the processor time"
+        yield f"work on one thread, {n_rows:,} rows", f"{serial:.1%}", "of the processor time"
 
 
 def growth(options: argparse.Namespace) -> Iterator[Line]:

@@ -136,8 +136,11 @@ def rank_table(table: Table, ruler: Ruler, backend: Backend) -> Array:
     def write_ranks(place: tuple[slice, slice]) -> None:
         backend.write_ranks(table.block(*place), levels, place[1].start, ruler.missing, bins[place])
 
-    column_slices = slices(table.shape[1], RANKED_COLUMNS)
-    row_slices = slices(table.shape[0], backend.block_cells // column_slices[0].stop, backend.n_threads)
+    # Each block prepares its columns' levels anew. Where those are many, threads divide the columns, and not the rows.
+    (n_rows, n_columns), n_threads = table.shape, backend.n_threads
+    by_column = 2 * len(levels.values) * n_threads > bins.size and n_columns >= n_threads
+    column_slices = slices(n_columns, RANKED_COLUMNS, n_threads if by_column else 1)
+    row_slices = slices(n_rows, backend.block_cells // column_slices[0].stop, 1 if by_column else n_threads)
     list(backend.map(write_ranks, itertools.product(row_slices, column_slices)))
     return bins
 

@@ -17,7 +17,7 @@ from .tables import Table
 LEAST_WEIGHT = 2.0**-30
 
 COUNTS_AT = 0.56, 0.75, 1  # the shares of the trees after which rows that have a majority are set aside
-# That pays with this many rows, if each has this many steps to take and one more for each value to copy.
+# That pays with this many rows, if each has this many steps to take and three more for each value to copy.
 DECIDING_ROWS, DECIDING_STEPS = 3000, 400
 WIDE = 128  # a walk reads such rows at random, so the CPU takes few enough to keep them in its cache
 
@@ -25,7 +25,7 @@ WIDE = 128  # a walk reads such rows at random, so the CPU takes few enough to k
 def row_slices(table: Table, backend: Backend) -> list[slice]:
     most = backend.block_cells // table.shape[1]
     if backend.name == "cpu" and table.shape[1] > WIDE:
-        most = max(most // 4, min(most, 1024))
+        most = max(most // 4, min(most // 2, 1024))
     return slices(table.shape[0], most, backend.n_threads)
 
 
@@ -62,7 +62,7 @@ def deciding_votes(forest: Forest, table: Table, backend: Backend) -> Array:
     """As `average_votes`, but good only for `winners`. A row that has a majority walks through no more trees."""
     n_trees, model = forest.n_trees, forest.on(backend)
     n_steps = n_trees * math.log2(forest.n_nodes / n_trees)
-    is_worth_it = table.shape[0] >= DECIDING_ROWS and n_steps >= DECIDING_STEPS + table.shape[1]
+    is_worth_it = table.shape[0] >= DECIDING_ROWS and n_steps >= DECIDING_STEPS + 3 * table.shape[1]
     if backend.name != "cpu" or forest.n_outputs > 1 or not is_worth_it:
         return average_votes(forest, table, backend)
     votes = np.zeros((table.shape[0], forest.n_votes))

@@ -109,7 +109,8 @@ class CpuBackend:
             labels, targets = np.empty(0, np.float32), training.targets.astype(np.float64, copy=False)
         training = training._replace(bins=np.empty(0), targets=targets, takes_sets=training.takes_sets.view(np.uint8))
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
-        per_task = max(1, min(ROWS_PER_TASK // max(table.n_rows, policy.n_draws), -(-len(seeds) // self.n_threads)))
+        n_rounds = -(-len(seeds) * max(table.n_rows, policy.n_draws) // (ROWS_PER_TASK * self.n_threads))
+        per_task = -(-len(seeds) // (n_rounds * self.n_threads))  # so that every thread has work in the last round
         kernel = growers.grower(rules)
         own, halt, spare = threading.local(), np.zeros(1, np.uint8), SimpleQueue[Trees]()
         n_leaves = per_task * max_samples
