@@ -56,9 +56,19 @@ def test_values_that_round_to_a_threshold_take_their_own_side_in_a_large_batch(d
     assert_array_equal(tree.predict(values[:, None]), thresholds.searchsorted(values))
 
 
+@pytest.mark.parametrize("n_levels", [32, 33, 64])
+def test_rare_unseen_and_missing_levels_take_their_own_side_in_a_large_batch(n_levels):
+    rng = np.random.default_rng(0)
+    levels, effects = rng.integers(n_levels, size=2000), rng.permutation(n_levels)
+    tree = DecisionTreeRegressor(categorical_features=[0], device="cpu").fit(levels[:, None], effects[levels])
+    assert_array_equal(tree.predict(levels[:, None]), effects[levels])
+    strangers = np.array([[np.nan], [n_levels], [-1]])
+    assert_array_equal(tree.predict(strangers.repeat(500, axis=0)), tree.predict(strangers).repeat(500))
+
+
 @pytest.mark.parametrize(("n_nodes", "fits"), [(2**11 - 1, True), (2**11 + 1, False)])
 def test_a_tree_is_sketched_only_if_a_word_holds_its_children_and_features(n_nodes, fits):
-    assert sketches.can_sketch(np.empty(n_nodes, NODE), sketches.make_sketch(10**6, 2**20)) == fits
+    assert sketches.can_sketch(np.empty(n_nodes, NODE), sketches.make_sketch(10**6, 2**19)) == fits
 
 
 FIT_FROM_STDIN = """

@@ -24,12 +24,16 @@ def takes_sets(rules: Rules, flags: Array, feature: int) -> bool:
 
 
 @inline
+def draw_below(key: int, feature: int, stop: int) -> int:
+    return int64(random_cut(key, feature)[0] * stop)
+
+
+@inline
 def draw_guide(rules: Rules, rows: Rows, key: int, feature: int) -> int:
     """One of several channels, or among many classes that of a random row."""
-    fraction = random_cut(key, feature)[0]
     if many_classes(rules.n_classes):
-        return int64(rows.pairs[uint64(2 * (rows.start + int64(fraction * (rows.stop - rows.start))) + 1)])
-    return int64(fraction * rules.n_channels)
+        return int64(rows.pairs[uint64(2 * (rows.start + draw_below(key, feature, rows.stop - rows.start)) + 1)])
+    return draw_below(key, feature, rules.n_channels)
 
 
 @inline

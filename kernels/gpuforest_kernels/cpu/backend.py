@@ -163,9 +163,9 @@ def _side_by_side(function: Callable[[Task], Result], tasks: list[Task]) -> Iter
 
 def _walk(model: Model, chosen: range, block: Array, results: Results) -> None:
     n_rows, n_columns = block.shape
-    sketch = sketches.make_sketch(walking.SKETCHED_PER_ROW * n_rows, n_columns)
-    own = _read_only(block.ravel()), block.shape
-    walking.walk(model, (chosen.start, chosen.stop), own, results, walkers.make_walkers(n_rows), sketch)
+    room = walkers.make_walkers(n_rows), sketches.make_sketch(walking.SKETCHED_PER_ROW * n_rows, n_columns)
+    walk = walking.walk_kernel(model.takes_sets.size > 0)
+    walk(model, (chosen.start, chosen.stop), (_read_only(block.ravel()), block.shape), results, room)
 
 
 def _read_only(array: Array) -> Array:

@@ -6,7 +6,7 @@ from ..arithmetic import LANES, Number, to_int32, where
 from ..compilation import inline
 from ..lanes import lane_bits, lane_max, load, store
 from ..layout import SMALL_ROWS, Array, Rules
-from ..splits import MISSING_LEFT, Span, Zoom, cell_boundary, goes_left, zoom_on, zoomed
+from ..splits import MISSING_LEFT, Span, Zoom, cell_boundary, goes_left, zoomed
 from .features import Group, ranks_of
 from .rank_lanes import load_repeated, load_square
 
@@ -31,9 +31,8 @@ class Grid(NamedTuple):
 
 @inline
 def lay_grid(
-    rules: Rules, n_rows: int, n_channels: int, span: Span, is_scored: Number, is_set: Number, drawn: Number
+    rules: Rules, n_rows: int, n_channels: int, span: Span, is_scored: Number, zoom: Zoom, drawn: Number
 ) -> Grid:
-    zoom = zoom_on(rules, span, n_rows, is_set)
     step = ((n_channels + (rules.min_samples_leaf > 1)) | 1) * LANES  # if odd, a channel spreads over the whole cache
     if rules.is_random:
         return Grid(span, zoom, drawn, False, 2, False, n_channels, step)

@@ -12,7 +12,7 @@ from .workspace import Features, Node, Table
 
 @inline
 def allows_any_split(rules: Rules) -> bool:
-    is_special = rules.is_random or rules.is_monotonic or rules.has_sets
+    is_special = rules.is_random or rules.is_monotonic
     return not is_special and rules.criterion != POISSON and rules.min_weight_leaf == 0
 
 

@@ -10,7 +10,8 @@ from ..criteria import NO_GAIN
 from ..fixed_point import frame_of
 from ..lanes import count_lanes, gather, lane_at, lane_bits, lane_max, lane_numbers, lowest_lane, running_sum
 from ..layout import Rules, TrainingSet
-from ..splits import features_wanted, limits_of
+from ..sets import takes_sets
+from ..splits import Zoom, features_wanted, limits_of, zoom_on
 from .cells import choices_of, lay_grid
 from .features import gather_groups, group_at, keep_lane, span_of
 from .histograms import count
@@ -18,7 +19,7 @@ from .pairs import allows_any_split, split_pair
 from .queue import Queue, extend_queue, note_constants, survey
 from .random_cuts import draw_cuts
 from .scoring import score
-from .sets import reorder_lanes
+from .sets import rewrite_best, rewrite_lanes, sort_cells, sorts_cells
 from .values import Source, Totals, fix_point
 from .workspace import MAX_GROUPS, Node, Table, Workspace
 
@@ -44,7 +45,9 @@ def find_split(
     """
     features, n_rows, frame = space.features, node.stop - node.start, frame_of(rules, *targets)
     if n_rows == 2 and allows_any_split(rules):
-        return Split(NO_GAIN, *split_pair(table, space.bag.rows, features, node)), Totals(frame, 2, 0, 0)
+        feature, choice = split_pair(table, space.bag.rows, features, node)
+        if not takes_sets(rules, training.takes_sets, feature):
+            return Split(NO_GAIN, feature, choice), Totals(frame, 2, 0, 0)
 
     totals, best = fix_point(rules, source, node, frame, targets[1], space.sums), Split(NO_GAIN, -1, 0)
     n_wanted, n_constant, head, queue = features_wanted(rules, n_rows), 0, 0, Queue(0, 0)
@@ -79,24 +82,33 @@ def _try_group(
 ) -> Split:
     """Return the better of `best` and the group's own. Among equal gains the first wins, as it was drawn first."""
     (number, group, span, is_scored), sums = drawn, space.sums
+    by_level = sorts_cells(rules, group.n_rows)
     is_set, cuts, trends = is_scored ^ is_scored, lane_numbers(), lane_numbers()  # unless the rules have them
     if rules.has_sets:
         is_set = is_scored & (gather(training.takes_sets, group.features, 0) != 0)
-        reorder_lanes(rules, sums, group, node.key, lane_bits(is_set))
-        span = span_of(space.features, number, group, lane_bits(is_set) != 0)
+        if lane_bits(is_set) and not by_level:
+            rewrite_lanes(rules, sums, group, node.key, lane_bits(is_set))
+            span = span_of(space.features, number, group, True)
     if rules.is_random:
         cuts = draw_cuts(training.levels, node.key, group.features, span, (is_scored, is_set), space.cuts)
     if rules.is_monotonic:
         trends = gather(training.constraints, group.features, 0)
     limits = limits_of(rules, totals.weight, node.scale, trends, (node.lower, node.upper), totals.frame)
 
-    grid = lay_grid(rules, group.n_rows, totals.n_channels, span, is_scored, is_set, cuts)
+    zoom = zoom_on(rules, span, group.n_rows, is_set)
+    if by_level:
+        zoom = Zoom(zoom.start, where(is_set, 0, zoom.shift))
+    grid = lay_grid(rules, group.n_rows, totals.n_channels, span, is_scored, zoom, cuts)
     count(rules, sums, group, grid, bit_length(lane_bits(is_scored)))
+    if by_level:
+        sort_cells(rules, sums, group, grid, node.key, lane_bits(is_set))
     gains, winners = score(rules, sums, grid, limits, group.n_rows, totals.amount)
     gain = lane_max(gains)
     if gain <= best.gain:
         return best
     lane = lowest_lane(lane_bits(gains == gain))
     keep_lane(space.features, group, lane)
-    choices = choices_of(rules, group, grid, winners, sums.cells)
-    return Split(gain, int64(lane_at(group.features, lane)), int64(lane_at(choices, lane)))
+    choice = int64(lane_at(choices_of(rules, group, grid, winners, sums.cells), lane))
+    if by_level and lane_bits(is_set) >> lane & 1:
+        choice = rewrite_best(sums.ordering, group, lane, space.features.best, choice)
+    return Split(gain, int64(lane_at(group.features, lane)), choice)

@@ -17,7 +17,7 @@ from ..leaves import next_node
 from ..sets import next_node_by_set
 from .memory import load_indices
 from .node_lanes import load_nodes
-from .sketches import Sketch, load_sketched
+from .sketches import SKETCHED_LEVELS, Sketch, load_sketched
 from .workspace import aligned
 
 WALKERS = 64  # their rows stay in the first-level cache
@@ -25,13 +25,14 @@ ARRIVALS = 1024  # leaves that are noted before their votes are added
 
 
 class Walkers(NamedTuple):
-    """The first seven have an entry for each walker."""
+    """The first eight have an entry for each walker."""
 
     rows: Array
     starts: Array  # of those rows in the block
     places: Array  # of the nodes that they are at
     children: Array  # of those nodes
     cells: Array  # where the value to compare lies in the block
+    by_set: Array  # not zero at a split on a set
     rounded: Array  # a sketch's thresholds
     thresholds: Array
     votes: Array  # the values of the leaves below
@@ -42,7 +43,7 @@ class Walkers(NamedTuple):
 
 def make_walkers(n_rows: int) -> Walkers:
     n_noted = ARRIVALS + WALKERS + LANES
-    *integers, rounded = aligned(6 * WALKERS, np.int32).reshape(-1, WALKERS)
+    *integers, rounded = aligned(7 * WALKERS, np.int32).reshape(-1, WALKERS)
     floats, (arrived, leaves) = aligned(WALKERS + n_noted, np.float64), np.empty((2, n_noted), np.int32)
     voters = np.empty(n_rows + WALKERS, np.int32)
     return Walkers._make(
@@ -89,40 +90,44 @@ def _aim(walkers: Walkers, first: int, features: Number, children: Number) -> No
 
 
 @inline
-def _move(walkers: Walkers, first: int, following: Number) -> None:
+def _advance(walkers: Walkers, first: int, own: Number, thresholds: Number, has_sets: bool) -> None:
     """One at a leaf stays. Its place is halved and doubled, or LLVM would use a masked store, which is slow on AMD."""
-    at_leaf = load(walkers.children, first) < 0
-    store(walkers.places, first, where(at_leaf, load(walkers.places, first) >> 1, following) << 1)
+    children = load(walkers.children, first)
+    following = next_node(own, thresholds, children)
+    if has_sets:
+        following = where(load(walkers.by_set, first) != 0, next_node_by_set(own, thresholds, children), following)
+    store(walkers.places, first, where(children < 0, load(walkers.places, first) >> 1, following) << 1)
 
 
 @inline
-def step(nodes: Array, values: Array, takes_sets: Array, walkers: Walkers) -> None:
+def step(nodes: Array, takes_sets: Array, values: Array, has_sets: bool, walkers: Walkers) -> None:
     for first in range(0, walkers.rows.size, LANES):
         thresholds, features, children = load_nodes(nodes, load_indices(walkers.places, first))
+        features = where(children < 0, 0, features)
         store(walkers.thresholds, first, thresholds)
-        _aim(walkers, first, where(children < 0, 0, features), children)
+        _aim(walkers, first, features, children)
+        if has_sets:
+            store(walkers.by_set, first, gather(takes_sets, features, 0))
     for first in range(0, walkers.rows.size, LANES):
         own = to_float64(gather(values, load_indices(walkers.cells, first), 0))
-        thresholds, children = load(walkers.thresholds, first), load(walkers.children, first)
-        following = next_node(own, thresholds, children)
-        if takes_sets.size:
-            by_set = gather(takes_sets, load(walkers.cells, first) - load(walkers.starts, first), 0) != 0
-            following = where(by_set, next_node_by_set(own, thresholds, children), following)
-        _move(walkers, first, following)
+        _advance(walkers, first, own, load(walkers.thresholds, first), has_sets)
 
 
 @inline
-def step_by_sketch(nodes: Array, sketch: Sketch, values: Array, walkers: Walkers) -> None:
-    """As `step`, without sets. The nodes themselves settle the few comparisons that the sketch cannot."""
+def step_by_sketch(nodes: Array, sketch: Sketch, values: Array, has_sets: bool, walkers: Walkers) -> None:
+    """The nodes themselves settle the few comparisons that the sketch cannot."""
     for first in range(0, walkers.rows.size, LANES):
-        rounded, features, children = load_sketched(sketch, load_indices(walkers.places, first))
+        rounded, features, children, by_set = load_sketched(sketch, load_indices(walkers.places, first))
         store(walkers.rounded, first, rounded)
         _aim(walkers, first, features, children)
+        if has_sets:
+            store(walkers.by_set, first, by_set)
     for first in range(0, walkers.rows.size, LANES):
-        own = gather(values, load_indices(walkers.cells, first), 0)
-        rounded, children = load(walkers.rounded, first), load(walkers.children, first)
-        if lane_bits(to_float32(own) == rounded):
-            thresholds = load_nodes(nodes, load(walkers.places, first))[0]
-            _move(walkers, first, next_node(to_float64(own), thresholds, children))
+        own, rounded = gather(values, load_indices(walkers.cells, first), 0), load(walkers.rounded, first)
+        is_open = to_float32(own) == rounded
+        if has_sets:
+            is_open = where(load(walkers.by_set, first) != 0, to_float32(own) >= SKETCHED_LEVELS, is_open)
+        if lane_bits(is_open):
+            _advance(walkers, first, to_float64(own), load_nodes(nodes, load(walkers.places, first))[0], has_sets)
         else:
-            _move(walkers, first, next_node(to_float32(own), rounded, children))
+            _advance(walkers, first, to_float32(own), rounded, has_sets)

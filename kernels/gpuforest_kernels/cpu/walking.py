@@ -1,10 +1,12 @@
 """Walk a block of rows through fitted trees, one tree at a time."""
 
+import functools
+
 import numpy as np
 from numba import uint32, uint64
 
 from ..arithmetic import LANES
-from ..compilation import cpu_kernel, inline
+from ..compilation import Function, cpu_kernel, inline
 from ..lanes import lane_numbers, store
 from ..layout import Array, Model, Results, Trees
 from ..leaves import add_shares
@@ -43,38 +45,47 @@ def _add_votes(trees: Trees, tree: int, nodes: Array, walkers: Walkers, n_arrive
 @inline
 def _read_ahead(nodes: Array, takes_sets: Array, n_voters: int, sketch: Sketch) -> bool:
     """Return whether the tree has been sketched."""
-    if nodes.size <= SKETCHED_PER_ROW * n_voters and can_sketch(nodes, sketch) and not takes_sets.size:
-        write_sketch(nodes, sketch)
+    if nodes.size <= SKETCHED_PER_ROW * n_voters and can_sketch(nodes, sketch):
+        write_sketch(nodes, takes_sets, sketch)
         return True
     for number in range(0, nodes.size if nodes.size <= READ_PER_ROW * n_voters else 0, NODES_PER_LINE):
         touch(nodes, number)
     return False
 
 
-@cpu_kernel
-def walk(model: Model, chosen: tuple, block: tuple, results: Results, walkers: Walkers, sketch: Sketch) -> None:
-    """`block` is its values, row after row, and its shape."""
-    trees, (values, shape) = model.trees, block
-    for tree in range(chosen[0], chosen[1]):
-        nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
-        n_left = n_voters = enlist(results.counts, tree - chosen[0], shape[0], walkers)
-        is_sketched, n_started = _read_ahead(nodes, model.takes_sets, n_voters, sketch), 0
-        while n_left:
-            n_arrived = 0
-            while n_arrived < min(n_left, ARRIVALS):
-                n_started, n_arrived = relay(walkers, shape, n_voters, n_started, n_arrived)
-                for _ in range(STRIDE):
-                    if is_sketched:
-                        step_by_sketch(nodes, sketch, values, walkers)
-                    else:
-                        step(nodes, values, model.takes_sets, walkers)
-            if results.leaves.size:
-                for index in range(n_arrived):
-                    row, number = uint32(walkers.arrived[index]), walkers.leaves[index] >> 1
-                    results.leaves[uint64(tree - chosen[0]), row] = number
-            else:
-                _add_votes(trees, tree, nodes, walkers, n_arrived, results.votes)
-            n_left -= n_arrived
+@inline
+def _walk_tree(model: Model, which: tuple, block: tuple, results: Results, room: tuple, has_sets: bool) -> None:
+    """`which` is the tree's number in the forest, and among the results."""
+    (trees, takes_sets), (tree, index), (values, shape), (walkers, sketch) = model, which, block, room
+    nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
+    n_left = n_voters = enlist(results.counts, index, shape[0], walkers)
+    is_sketched, n_started = _read_ahead(nodes, takes_sets, n_voters, sketch), 0
+    while n_left:
+        n_arrived = 0
+        while n_arrived < min(n_left, ARRIVALS):
+            n_started, n_arrived = relay(walkers, shape, n_voters, n_started, n_arrived)
+            for _ in range(STRIDE):
+                if is_sketched:
+                    step_by_sketch(nodes, sketch, values, has_sets, walkers)
+                else:
+                    step(nodes, takes_sets, values, has_sets, walkers)
+        if results.leaves.size:
+            for turn in range(n_arrived):
+                results.leaves[uint64(index), uint32(walkers.arrived[turn])] = walkers.leaves[turn] >> 1
+        else:
+            _add_votes(trees, tree, nodes, walkers, n_arrived, results.votes)
+        n_left -= n_arrived
+
+
+@functools.cache
+def walk_kernel(has_sets: bool) -> Function:
+    """Its `block` is (values row after row, their shape), and its `room` is (walkers, a sketch)."""
+
+    def walk(model: Model, chosen: tuple, block: tuple, results: Results, room: tuple) -> None:
+        for tree in range(chosen[0], chosen[1]):
+            _walk_tree(model, (tree, tree - chosen[0]), block, results, room, has_sets)
+
+    return cpu_kernel(walk)
 
 
 @cpu_kernel

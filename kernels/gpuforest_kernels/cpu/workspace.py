@@ -68,6 +68,16 @@ class Features(NamedTuple):
     best: Array  # per row: its rank of the best feature so far
 
 
+class Ordering(NamedTuple):
+    """For putting the levels of a categorical feature in order."""
+
+    weights: Array  # per level, and zero between uses
+    amounts: Array  # likewise
+    present: Array  # the levels that the node has
+    keys: Array  # of those
+    ranks: Array  # per lane and level: its rewritten rank
+
+
 class Sums(NamedTuple):
     """What a node's rows add to a side, and the histograms of that. See `histograms` for their layout."""
 
@@ -82,7 +92,7 @@ class Sums(NamedTuple):
     word_sums: Array  # the same memory, as int64
     channel_sums: Array
     lefts: Array  # a vector per channel: its sums up to the cell in hand
-    levels: tuple[Array, ...]  # for a categorical feature: two sums per level, zero between uses, and two lists
+    ordering: Ordering
 
 
 class Workspace(NamedTuple):
@@ -148,7 +158,7 @@ def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Works
             word_sums,
             aligned((CELLS + 1) * LANES * n_channels, np.int32),
             aligned(LANES * n_channels, np.int32),
-            tuple(np.zeros((4, SET_LEVELS + 1), np.int64)),
+            Ordering._make([*np.zeros((4, SET_LEVELS + 1), np.int64), np.zeros(LANES * SET_LEVELS, np.int32)]),
         ),
         halt,
     )
