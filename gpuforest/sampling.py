@@ -73,12 +73,15 @@ def balance_subsamples(
     sampling: Sampling, codes: Array, seeds: Array, backend: Backend
 ) -> Iterator[tuple[slice, Sampling]]:
     """Groups of trees, each with weights that give every class in its bootstrap the same total."""
-    xp = backend.xp
+    xp, labels = backend.xp, [codes[:, output].astype(np.intp) for output in range(codes.shape[1])]
+
+    def balance(weights: Array) -> None:
+        totals = [xp.maximum(xp.bincount(own, weights), 1) for own in labels]
+        for own, by_class in zip(labels, totals, strict=True):
+            weights /= by_class[own]
+        weights *= sampling.total_weight / _odds(weights, xp)[1]
+
     for some in slices(len(seeds), max(backend.block_cells // len(codes), backend.n_threads)):
-        counts = backend.count_draws(sampling, len(codes), seeds[some]).astype(np.float64)
-        weights = counts.copy()
-        for tree in range(len(counts)):
-            for output in range(codes.shape[1]):
-                weights[tree] /= xp.maximum(xp.bincount(codes[:, output], counts[tree]), 1)[codes[:, output]]
-            weights[tree] *= sampling.total_weight / _odds(weights[tree], xp)[1]
+        weights = backend.count_draws(sampling, len(codes), seeds[some]).astype(np.float64)
+        list(backend.map(balance, [weights[tree] for tree in range(len(weights))]))
         yield some, sampling._replace(n_draws=0, odds=sampling.odds[:0], weights=weights)

@@ -29,17 +29,27 @@ def _fraction(bits: int) -> float:
 
 
 @inline
+def draw_ticket(sampling: Sampling, n_rows: int, seed: int, draw: int) -> int:
+    """Each row holds as many tickets as it has odds, and the tickets are numbered in the order of the rows."""
+    n_tickets = sampling.odds[uint64(n_rows - 1)] if sampling.odds.size else n_rows
+    return int64(_fraction(_hash(seed, draw)) * n_tickets)
+
+
+@inline
+def seek_holder(sampling: Sampling, ticket: int, row: int, n_skipped: int) -> int:
+    """A step in the search for a ticket's row: skip this many, unless one of them holds it."""
+    return row + where(sampling.odds[uint64(row + n_skipped - 1)] <= ticket, n_skipped, 0)
+
+
+@inline
 def drawn_row(sampling: Sampling, n_rows: int, seed: int, draw: int) -> int:
     """The row that a tree's bootstrap takes at its draw number `draw`."""
-    fraction = _fraction(_hash(seed, draw))
+    ticket = draw_ticket(sampling, n_rows, seed, draw)
     if sampling.odds.size == 0:
-        return int64(fraction * n_rows)
-    ticket = int64(fraction * sampling.odds[n_rows - 1])
+        return ticket
     row, remaining = 0, n_rows
     while remaining > 1:
-        half = remaining >> 1
-        row += where(sampling.odds[uint64(row + half - 1)] <= ticket, half, 0)
-        remaining -= half
+        row, remaining = seek_holder(sampling, ticket, row, remaining >> 1), remaining - (remaining >> 1)
     return row
 
 

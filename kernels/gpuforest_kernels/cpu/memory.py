@@ -55,17 +55,17 @@ def load_indices(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def stack_array(typing: Any, length: Any) -> Any:
-    """A constant number of uint32, which last until the calling function returns."""
-    result = types.Array(types.uint32, 1, "C")
+def stack_array(typing: Any, length: Any, dtype: Any) -> Any:
+    """A constant number of integers, which last until the calling function returns."""
+    result = types.Array(dtype.instance_type, 1, "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, four = context.make_array(result)(context, builder), cgutils.intp_t(4)
-        data = cgutils.alloca_once(builder, ir.IntType(32), length.literal_value)
-        populate_array(array, data, [cgutils.intp_t(length.literal_value)], [four], four, None)
+        array, size = context.make_array(result)(context, builder), cgutils.intp_t(result.dtype.bitwidth // 8)
+        data = cgutils.alloca_once(builder, ir.IntType(result.dtype.bitwidth), length.literal_value)
+        populate_array(array, data, [cgutils.intp_t(length.literal_value)], [size], size, None)
         return array._getvalue()
 
-    return result(length), emit
+    return result(length, dtype), emit
 
 
 @intrinsic

@@ -47,7 +47,8 @@ def _descend(model: Model, starts: Array, values: Array, numbers: Array, lists: 
 @cpu_kernel
 def _walk(model: Model, total_weight: float, block: Array, votes: Array) -> bool:
     """Average the trees' votes. Return False, with the work undone, at a value that is infinite."""
-    numbers, lists = stack_array(TREES_ABREAST), (stack_array(TREES_ABREAST), stack_array(TREES_ABREAST))
+    numbers = stack_array(TREES_ABREAST, uint32)
+    lists = stack_array(TREES_ABREAST, uint32), stack_array(TREES_ABREAST, uint32)
     starts = model.trees.node_starts[:-1]
     for row in range(len(block)):
         for column in range(block.shape[1]):

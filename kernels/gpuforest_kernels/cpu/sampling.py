@@ -1,22 +1,42 @@
 """Expand a tree's seed into its in-bag rows."""
 
-from numba import uint64
+from numba import int64, uint64
 
 from ..arithmetic import LANES, minimum, to_int32, where
 from ..compilation import cpu_kernel, inline
-from ..draws import drawn_row
+from ..draws import draw_ticket, seek_holder
 from ..lanes import chosen_first, count_lanes, gather, lane_bits, lane_numbers, permute, store
 from ..layout import Array, Sampling
-from .memory import is_raised
+from .memory import is_raised, stack_array
 from .values import Source
 
 DRAWS_AT_A_TIME = 2**20  # between looks at whether to halt
+DRAWS_ABREAST = 64
+
+
+@inline
+def _count_by_odds(sampling: Sampling, seed: int, counts: Array, first: int, stop: int) -> None:
+    """As `drawn_row`, with the searches of several draws in step, so that they wait for memory together."""
+    tickets, rows = stack_array(DRAWS_ABREAST, int64), stack_array(DRAWS_ABREAST, int64)
+    for start in range(first, stop, DRAWS_ABREAST):
+        n_draws, remaining = min(stop - start, DRAWS_ABREAST), counts.size
+        for index in range(n_draws):
+            tickets[index], rows[index] = draw_ticket(sampling, counts.size, seed, start + index), 0
+        while remaining > 1:
+            for index in range(n_draws):
+                rows[index] = seek_holder(sampling, tickets[index], rows[index], remaining >> 1)
+            remaining -= remaining >> 1
+        for index in range(n_draws):
+            counts[uint64(rows[index])] += 1
 
 
 @inline
 def _count(sampling: Sampling, seed: int, counts: Array, first: int, stop: int) -> None:
-    for draw in range(first, stop):
-        counts[uint64(drawn_row(sampling, counts.size, seed, draw))] += 1
+    if sampling.odds.size:
+        _count_by_odds(sampling, seed, counts, first, stop)
+    else:
+        for draw in range(first, stop):
+            counts[uint64(draw_ticket(sampling, counts.size, seed, draw))] += 1
 
 
 @cpu_kernel
