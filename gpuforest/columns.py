@@ -1,6 +1,7 @@
 """One column of a data frame or of an array of objects: its kind, and its values as numbers or as distinct levels."""
 
 import datetime as dt
+from collections import defaultdict
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
+# A column of up to this many rows is copied sooner than pandas gives a view of it. The second limit bounds the memory.
+SHORT_ROWS, COPIED_CELLS = 4096, 2**24
 TEXT = (str, bytes)
 FLAGS = (bool, np.bool_)
 NUMBERS = (Real, Decimal, np.bool_)
@@ -22,6 +25,22 @@ _KINDS = {
     "duration": (dt.timedelta, np.timedelta64),
     "boolean": FLAGS,
 }
+
+
+def read_all_series(frame: nw.DataFrame[Any]) -> list[tuple[str, Any]]:
+    """pandas is slow to hand over a column, so a short frame's numbers come dtype by dtype."""
+    if not frame.implementation.is_pandas() or len(frame) > min(SHORT_ROWS, COPIED_CELLS // max(frame.shape[1], 1)):
+        return [read_series(series) for series in frame.iter_columns()]
+    native, places = frame.to_native(), defaultdict(list)
+    for place, dtype in enumerate(native.dtypes):
+        if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative:
+            places[dtype].append(place)
+    numbers = {
+        place: ("number", values)
+        for own in places.values()
+        for place, values in zip(own, native.take(own, axis=1).to_numpy().T, strict=True)
+    }
+    return [numbers.get(place) or read_series(frame.get_column(name)) for place, name in enumerate(frame.columns)]
 
 
 def read_series(series: nw.Series[Any]) -> tuple[str, Any]:

@@ -14,7 +14,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array
 
-from .columns import read_array, read_series
+from .columns import read_all_series, read_array
 from .devices import adopt, gpu_holding
 
 EVERY = slice(None)
@@ -187,7 +187,7 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     if any(is_text) and not all(is_text):
         raise TypeError("X's column names must be all strings or none. Use X.columns = X.columns.astype(str).")
     names = np.array(frame.columns, object) if all(is_text) else None
-    return _from_columns([read_series(series) for series in frame.iter_columns()], frame.shape, names)
+    return _from_columns(read_all_series(frame), frame.shape, names)
 
 
 def _from_columns(columns: list[tuple[str, Any]], shape: tuple[int, int], names: Array | None = None) -> Table:

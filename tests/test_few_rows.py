@@ -71,7 +71,7 @@ def test_a_refit_is_not_answered_by_the_old_trees():
     "parameters", [{}, {"min_samples_leaf": 9}, {"voting": "hard"}, {"voting": "weighted"}], ids=str
 )
 def test_rows_with_a_majority_stop_early_with_the_most_probable_class(n_classes, parameters, monkeypatch):
-    monkeypatch.setattr("gpuforest.voting.DECIDING_STEPS", -10)
+    monkeypatch.setattr("gpuforest.voting.DECIDING_STEPS", -100)
     X, y = make_data(n_classes, 3000, missing=True)
     forest = RandomForestClassifier(20, random_state=0, device="cpu", **parameters).fit(X[:1000], y[:1000])
     expected, walked, add_votes = forest.classes_[forest.predict_proba(X).argmax(axis=1)], [], CpuBackend.add_votes

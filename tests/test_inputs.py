@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuforest import RandomForestClassifier, RandomForestRegressor
+from gpuforest.tables import read_table
 from gpuforest_kernels.cpu.backend import CpuBackend
 
 NAMES = ["a", "b", "c", "d", "e"]
@@ -166,6 +167,20 @@ def test_every_kind_of_words_as_labels(convert):
     words = np.array(["low", "middle", "high"])[np.digitize(Y, [130, 170])].tolist()
     expected = outcome("cpu", WHOLE, words, estimator=RandomForestClassifier)
     assert outcome("cpu", WHOLE, convert(words), estimator=RandomForestClassifier) == expected
+
+
+@pytest.mark.parametrize("names", [list("abcdefgh"), [7, 0, 3, 1, 2, 9, 4, 5]], ids=["text", "numbers"])
+def test_a_short_frame_is_read_as_a_long_one_is(names, monkeypatch):
+    dtypes = "f8", "i8", "f2", "?", "f8", "u1", ">f4", "Int64"
+    values = np.random.default_rng(0).integers(100, size=(len(dtypes), 50))
+    frame = pd.DataFrame(
+        {name: pd.Series(own).astype(dtype) for name, own, dtype in zip(names, values, dtypes, strict=True)}
+    )
+    short = read_table(frame)
+    monkeypatch.setattr("gpuforest.columns.SHORT_ROWS", 0)
+    assert (short.kinds, short.dtype) == (read_table(frame).kinds, read_table(frame).dtype)
+    values[3] = values[3] > 0
+    np.testing.assert_array_equal(short.block(slice(None)), values.T)
 
 
 def test_fit_and_predict_do_not_write_to_their_input(device):
