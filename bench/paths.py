@@ -32,9 +32,7 @@ from gpuforest_kernels.cpu import backend
 Line = tuple[str, str, str]  # what, the measurement, and what it is set against
 
 IRIS = """
-import threading
 import time
-from unittest import mock
 from {} import RandomForestClassifier
 from sklearn.datasets import load_iris
 X, y = load_iris(return_X_y=True)

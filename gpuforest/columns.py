@@ -27,13 +27,29 @@ _KINDS = {
 }
 
 
+def as_matrix(frame: nw.DataFrame[Any]) -> Array | None:
+    """The one array of numbers that holds all of a pandas frame, if there is one. Only then is its first row a view."""
+    if not frame.implementation.is_pandas() or 0 in frame.shape:
+        return None
+    native = frame.to_native()
+    dtypes = set(native.dtypes)
+    if len(dtypes) > 1 or not _is_plain(dtypes.pop()):
+        return None
+    is_whole = np.may_share_memory(native.iloc[:1, 0].to_numpy(), native.iloc[:1].to_numpy())
+    return native.to_numpy() if is_whole else None
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative
+
+
 def read_all_series(frame: nw.DataFrame[Any]) -> list[tuple[str, Any]]:
     """pandas is slow to hand over a column, so a short frame's numbers come dtype by dtype."""
     if not frame.implementation.is_pandas() or len(frame) > min(SHORT_ROWS, COPIED_CELLS // max(frame.shape[1], 1)):
         return [read_series(series) for series in frame.iter_columns()]
     native, places = frame.to_native(), defaultdict(list)
     for place, dtype in enumerate(native.dtypes):
-        if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.isnative:
+        if _is_plain(dtype):
             places[dtype].append(place)
     numbers = {
         place: ("number", values)

@@ -10,11 +10,13 @@ from gpuforest_kernels.layout import Array, Trees, empty_trees, first_leaf, used
 
 from .blocks import slices
 from .forest import Forest, join
-from .statistics import node_statistics, targets_of
+from .statistics import node_statistics, scale_of_targets, targets_of
 
 # A decrease within this ratio of a limit counts as equal to it. So an alpha from `pruning_path` cuts its own branch,
 # however the sums were rounded.
 ROUNDING = 1 + 1e-10
+# Targets that are this many times smaller than 1 have differences whose squares may vanish.
+TINY_TARGETS = 1e100
 # Small trees are pruned several to a call, so that Python's share stays small.
 NODES_PER_TASK = 20_000
 
@@ -31,7 +33,9 @@ def prune(
         return forest
     targets, starts = targets_of(forest), forest.trees.node_starts
     most_leaves = min(int(max_leaf_nodes or 0), forest.n_nodes)
-    limits = pruning.Limits(float(min_impurity_decrease) / ROUNDING, most_leaves, float(ccp_alpha) * ROUNDING)
+    scale = scale_of_targets(forest, forest.trees) if most_leaves else 1.0
+    scale = scale if scale > TINY_TARGETS else 1.0
+    limits = pruning.Limits(float(min_impurity_decrease) / ROUNDING, most_leaves, float(ccp_alpha) * ROUNDING, scale)
 
     def pruned(some: slice) -> Trees:
         n_trees, n_leaves = some.stop - some.start, first_leaf(starts, some.stop) - first_leaf(starts, some.start)

@@ -1,5 +1,7 @@
 """What a fitted forest does not store, derived on demand: the statistics of its splits, and the paths through them."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
@@ -27,6 +29,14 @@ def one_tree(forest: Forest, tree: int) -> Trees:
 
 def targets_of(forest: Forest, scale: float = 1.0) -> Targets:
     return Targets(int(forest.criterion), forest.n_classes, int(forest.n_outputs), bool(forest.has_shares), scale)
+
+
+def scale_of_targets(forest: Forest, trees: Trees) -> float:
+    """A power of two that brings a regression's leaves near 1, so that their squares neither overflow nor vanish."""
+    if forest.n_classes:
+        return 1.0
+    means = trees.shares if len(trees.shares) else trees.nodes["value"][trees.nodes["child"] < 0]
+    return 2.0 ** -max(math.frexp(np.abs(means).max())[1], -1000)
 
 
 def ancestry(forest: Forest, tree: int) -> tuple[Array, Array]:

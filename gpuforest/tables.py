@@ -14,7 +14,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array
 
-from .columns import read_all_series, read_array
+from .columns import as_matrix, read_all_series, read_array
 from .devices import adopt, gpu_holding
 
 EVERY = slice(None)
@@ -187,6 +187,8 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     if any(is_text) and not all(is_text):
         raise TypeError("X's column names must be all strings or none. Use X.columns = X.columns.astype(str).")
     names = np.array(frame.columns, object) if all(is_text) else None
+    if (matrix := as_matrix(frame)) is not None:
+        return Table(matrix, frame.shape, _block_dtype([matrix]), names)
     return _from_columns(read_all_series(frame), frame.shape, names)
 
 

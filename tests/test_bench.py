@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import mmap
 import struct
 
 import numpy as np
@@ -133,8 +134,8 @@ def test_the_lead_is_over_the_fastest_outside_peer_that_finished():
 def test_peak_memory_counts_what_was_freed_again():
     if not memory._reset_high_water_mark():
         pytest.skip("this system has no exact high-water mark")
-    with memory.PeakMemory() as peak:
-        np.ones(2**26, dtype=np.uint8)
+    with memory.PeakMemory() as peak, mmap.mmap(-1, 2**26) as pages:  # the heap might have had so much to spare
+        np.frombuffer(pages, np.uint8).fill(1)
     assert peak.bytes > 2**25
 
 

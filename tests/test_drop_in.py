@@ -414,7 +414,7 @@ def test_sparse_input_is_never_dense_whole(layout, monkeypatch):
     X = sparse.csr_array(np.random.default_rng(0).random((10_000, 400)) < 0.01).astype(np.float32)
     y = np.arange(X.shape[0]) % 2
     model = make(RandomForestClassifier, n_estimators=1, max_depth=2, n_jobs=1)
-    model.fit(X[:100], y[:100]).predict(X[:100])  # compiling takes memory too
+    model.fit(X, y).predict(X)  # compiling takes memory too
     X = X.asformat(layout)
     tracemalloc.start()
     try:

@@ -183,6 +183,14 @@ def test_a_short_frame_is_read_as_a_long_one_is(names, monkeypatch):
     np.testing.assert_array_equal(short.block(slice(None)), values.T)
 
 
+def test_a_frame_is_read_as_one_matrix_only_where_that_takes_no_copy():
+    frame = pd.DataFrame(GAPPED).add_prefix("x")
+    pieces = pd.concat([frame.iloc[:, :2].copy(), frame.iloc[:, 2:].copy()], axis=1)
+    assert np.shares_memory(read_table(frame).values, frame["x1"].to_numpy())
+    assert isinstance(read_table(pieces).values, list)
+    assert outcome("cpu", frame, Y) == outcome("cpu", pieces, Y)
+
+
 def test_fit_and_predict_do_not_write_to_their_input(device):
     arrays = np.asfortranarray(GAPPED), Y.copy(), WEIGHTS + 1
     before = joblib.hash(arrays)
@@ -217,7 +225,7 @@ def peak_bytes_per_value(convert, has_weights, monkeypatch):
     values = np.random.default_rng(0).integers(100, size=(40_000, 60), dtype=np.uint8)
     X, y, weights = convert(values), values[:, 0] > 50, values[:, 1] if has_weights else None
     model = RandomForestClassifier(1, max_depth=2, random_state=0, n_jobs=1, device="cpu")
-    model.fit(convert(values[:100]), y[:100]).predict(convert(values[:100]))  # compiling takes memory too
+    model.fit(X, y, weights).predict(X)  # compiling takes memory too
 
     tracemalloc.start()
     try:

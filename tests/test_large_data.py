@@ -110,7 +110,7 @@ def mapped(tmp_path, monkeypatch):
 
 def test_a_memory_map_is_never_in_memory(mapped):
     y, model = mapped[:, 0].astype(int), forest(n_estimators=2, max_depth=3, n_jobs=1, oob_score=False, device="cpu")
-    model.fit(mapped[:500], y[:500]).predict(mapped[:500])  # compiling takes memory too
+    model.fit(mapped, y).predict(mapped)  # compiling takes memory too
     assert peak_bytes(lambda: model.fit(mapped, y)) < mapped.nbytes
     assert peak_bytes(lambda: model.predict(mapped)) < 80 * len(y)  # the votes for 100 classes take 800 bytes a row
     assert learned(model) == learned(clone(model).fit(np.array(mapped), y))

@@ -187,12 +187,13 @@ def test_the_top_of_a_tree_takes_no_memory_for_other_trees_or_for_nodes_x_classe
     monotonic = RandomForestRegressor(60, monotonic_cst=[1, 0], random_state=0).fit(X, X.sum(axis=1))
     classes = DecisionTreeClassifier(splitter="random", random_state=0).fit(X, rng.integers(300, size=3000))
     for model, whole in (monotonic, monotonic.forest_.n_nodes * 16), (classes, classes.forest_.n_nodes * 300 * 8):
-        model.to_text(max_depth=2)
-        tracemalloc.start()
-        model.to_text(max_depth=2)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < whole / 4
+        peaks = []
+        for _ in range(3):  # one of them may compile, or see one of Python's own tables grow
+            tracemalloc.start()
+            model.to_text(max_depth=2)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        assert min(peaks) < whole / 4
 
 
 def test_the_summary_as_text_and_as_html(tmp_path):

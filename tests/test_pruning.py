@@ -7,6 +7,7 @@ from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+import gpuforest
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest.forest import Forest, join
 from gpuforest.importances import impurity_importances
@@ -207,3 +208,10 @@ def test_constraints_that_do_not_fit_are_refused():
         enforce_monotonic(convert(stock_tree(("gini", [5]))), [1, 0, 0, 0])
     with pytest.raises(ValueError, match="each of 4 features"):
         enforce_monotonic(convert(stock_tree(KINDS[0])), [1])
+
+
+def test_the_best_splits_are_kept_where_the_squares_of_targets_vanish(device):
+    X, scale = np.random.default_rng(0).random((300, 3)), 2.0**-600
+    y, tree = X[:, 0] + X[:, 1] ** 2, gpuforest.DecisionTreeRegressor(max_leaf_nodes=8, random_state=0, device=device)
+    expected = tree.fit(X, y).predict(X)
+    assert_array_equal(tree.fit(X, y * scale).predict(X) / scale, expected)

@@ -18,6 +18,7 @@ class Limits(NamedTuple):
     least_decrease: float
     most_leaves: int  # 0 for any number
     alpha: float
+    scale: float  # of the targets while splits are ranked, if their squares would vanish. Otherwise 1
 
 
 @allocating_cpu_kernel
@@ -146,7 +147,9 @@ def prune_trees(trees: Trees, first: int, targets: Targets, limits: Limits, out:
         for node in range(nodes.size):
             splits[node] = nodes[node].child > 0 and decreases[node] >= limits.least_decrease
         if limits.most_leaves:
-            keep_best_first(nodes, decreases, limits.most_leaves, splits)
+            scaled = Targets(targets.criterion, targets.n_classes, targets.n_outputs, targets.has_shares, limits.scale)
+            ranked = statistics if limits.scale == 1 else statistics_of(tree, scaled, np.bool_(False))
+            keep_best_first(nodes, ranked.decreases, limits.most_leaves, splits)
         if limits.alpha:
             keep_worth_their_cost(nodes, decreases, limits.alpha, splits)
         out.node_starts[index + 1], out.share_starts[index + 1] = out.nodes.size, out.shares.size  # all that is left
