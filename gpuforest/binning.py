@@ -97,8 +97,9 @@ def thin(levels: Array, max_bins: int) -> Array:
     """At most `max_bins` of a column's levels: a quarter for both sides of its widest gaps, the rest evenly spaced."""
     if len(levels) <= max_bins:
         return levels
-    n_gaps = max_bins // 8
-    widest = np.argsort(levels[:-1] / 2 - levels[1:] / 2, kind="stable")[:n_gaps]
+    n_gaps, gaps = max_bins // 8, levels[:-1] / 2 - levels[1:] / 2
+    wide = np.flatnonzero(gaps <= np.partition(gaps, n_gaps)[n_gaps])
+    widest = wide[np.argsort(gaps[wide], kind="stable")[:n_gaps]]
     even = np.linspace(0, len(levels) - 1, max_bins - 2 * n_gaps).round().astype(np.int64)
     return levels[np.unique(np.concatenate([even, widest, widest + 1]))]
 
