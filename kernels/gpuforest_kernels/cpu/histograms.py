@@ -9,12 +9,13 @@ A cell is a vector, with a lane for each feature. There are two kinds of sum:
 
 from numba import uint32, uint64
 
-from ..arithmetic import LANES, spread, to_int32
+from ..arithmetic import LANES, Number, spread, to_int32, where
 from ..compilation import inline
-from ..lanes import lane_numbers, store
-from ..layout import Array, Rules, many_classes
+from ..lanes import lane_numbers, store, store_pairs
+from ..layout import Array, Rules, has_shares, many_classes
+from ..splits import goes_left
 from .cells import Grid, write_cells
-from .features import Group
+from .features import Group, ranks_of
 from .workspace import COUNTED_ROWS, Sums
 
 
@@ -28,8 +29,22 @@ def _add(histogram: Array, first: int, cells: Array, row: int, n_lanes: int, val
 
 
 @inline
+def _count_left_sides(sums: Sums, group: Group, drawn: Number) -> None:
+    """Of a random split's two cells only the first is scored, and its pairs add up sooner in registers."""
+    weights = amounts = drawn ^ drawn
+    for row in range(group.n_rows):
+        is_left = goes_left(ranks_of(group, row), group.missing, drawn)
+        weights = weights + where(is_left, sums.pairs[uint64(2 * row)], 0)
+        amounts = amounts + where(is_left, sums.pairs[uint64(2 * row + 1)], 0)
+    store_pairs(sums.pair_sums, 0, weights, amounts)
+
+
+@inline
 def count(rules: Rules, sums: Sums, group: Group, grid: Grid, n_lanes: int) -> None:
     """Fill the histograms of the first lanes."""
+    if rules.is_random and not has_shares(rules) and rules.min_samples_leaf == 1:
+        _count_left_sides(sums, group, grid.drawn)
+        return
     by_class, zeros = many_classes(rules.n_classes), spread(to_int32(0), lane_numbers())
     size = (grid.n_cells + grid.has_missing) * grid.step
     for index in range(0, 0 if by_class else 2 * size, LANES):
