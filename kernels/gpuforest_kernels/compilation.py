@@ -13,7 +13,7 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from . import cache
 
@@ -32,7 +32,21 @@ _NEEDLESS_PASSES = {
 
 def inline(function: Function) -> Function:
     """Make `function` callable from kernels of either device, at no cost per call."""
-    return register_jitable(forceinline=True, pipeline_class=_StepCompiler, **OPTIONS)(function)
+    return register_jitable(**_step_options())(function)
+
+
+def optional(function: Function) -> Function:
+    """As `inline`. But where its first argument is None, the step is not compiled, and returns its last argument."""
+
+    @overload(function, jit_options=_step_options(), strict=False)
+    def choose(*types: Any) -> Function:
+        return (lambda *arguments: arguments[-1]) if types[0] == numba.types.none else function
+
+    return function
+
+
+def _step_options() -> dict[str, Any]:
+    return {"forceinline": True, "pipeline_class": _StepCompiler, **OPTIONS}
 
 
 def cpu_kernel(function: Function, allocates: bool = False) -> Any:

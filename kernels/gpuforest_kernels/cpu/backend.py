@@ -118,7 +118,7 @@ class CpuBackend:
 
         def grow_some(first: int) -> tuple[Trees, int]:
             if not hasattr(own, "space"):
-                own.space = workspace.allocate(table, rules, max_samples, halt)
+                own.space = workspace.allocate(table, rules, max_samples, halt, growers.is_plain(rules))
             try:
                 room = spare.get_nowait()
             except Empty:

@@ -8,9 +8,17 @@ from .growing import Job, grow
 from .workspace import Workspace
 
 
+def _is_usual(rules: Rules) -> bool:
+    return not (rules.n_channels or rules.is_monotonic or rules.criterion != SQUARES or rules.n_classes == 1)
+
+
+def is_plain(rules: Rules) -> bool:
+    return _is_usual(rules) and not (rules.is_random or rules.has_sets)
+
+
 def grower(rules: Rules) -> Function:
     """The kernel for these rules. The usual ones have kernels of their own, with other branches compiled away."""
-    if rules.n_channels or rules.is_monotonic or rules.criterion != SQUARES or rules.n_classes == 1:
+    if not _is_usual(rules):
         return _grow_any_trees
     return _usual_grower(min(rules.n_classes, 3), rules.is_random, rules.has_sets, rules.min_samples_leaf > 1)
 

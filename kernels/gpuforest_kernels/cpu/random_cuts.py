@@ -1,14 +1,14 @@
 """Draw the random cuts of a group of features. Their searches advance in step, to wait for memory together."""
 
 from ..arithmetic import Number, bit_length, where
-from ..compilation import inline
+from ..compilation import optional
 from ..lanes import lane_at, lane_bits, lane_max, lane_numbers
 from ..layout import Array, Levels
 from ..splits import Span, draw_cut, narrow
 
 
-@inline
-def draw_cuts(levels: Levels, key: int, features: Number, span: Span, kinds: tuple, cuts: Array) -> Number:
+@optional
+def draw_cuts(cuts: Array, levels: Levels, key: int, span: Span, kinds: tuple, features: Number) -> Number:
     """Return their choices. `kinds` is (the lanes that are scored, those that take sets)."""
     (is_scored, is_set), n_lanes = kinds, bit_length(lane_bits(kinds[0]))
     least, greatest = where(is_scored, span.least, 0), where(is_scored, span.greatest, 0)

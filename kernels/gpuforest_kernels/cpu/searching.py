@@ -87,10 +87,10 @@ def _try_group(
     if rules.has_sets:
         is_set = is_scored & (gather(training.takes_sets, group.features, 0) != 0)
         if lane_bits(is_set) and not by_level:
-            rewrite_lanes(rules, sums, group, node.key, lane_bits(is_set))
+            rewrite_lanes(space.ordering, rules, sums, group, node.key, lane_bits(is_set))
             span = span_of(space.features, number, group, True)
     if rules.is_random:
-        cuts = draw_cuts(training.levels, node.key, group.features, span, (is_scored, is_set), space.cuts)
+        cuts = draw_cuts(space.cuts, training.levels, node.key, span, (is_scored, is_set), group.features)
     if rules.is_monotonic:
         trends = gather(training.constraints, group.features, 0)
     limits = limits_of(rules, totals.weight, node.scale, trends, (node.lower, node.upper), totals.frame)
@@ -101,7 +101,7 @@ def _try_group(
     grid = lay_grid(rules, group.n_rows, totals.n_channels, span, is_scored, zoom, cuts)
     count(rules, sums, group, grid, bit_length(lane_bits(is_scored)))
     if by_level:
-        sort_cells(rules, sums, group, grid, node.key, lane_bits(is_set))
+        sort_cells(space.ordering, rules, sums, group, grid, node.key, lane_bits(is_set))
     gains, winners = score(rules, sums, grid, limits, group.n_rows, totals.amount)
     gain = lane_max(gains)
     if gain <= best.gain:
@@ -110,5 +110,5 @@ def _try_group(
     keep_lane(space.features, group, lane)
     choice = int64(lane_at(choices_of(rules, group, grid, winners, sums.cells), lane))
     if by_level and lane_bits(is_set) >> lane & 1:
-        choice = rewrite_best(sums.ordering, group, lane, space.features.best, choice)
+        choice = rewrite_best(space.ordering, group, lane, space.features.best, choice)
     return Split(gain, int64(lane_at(group.features, lane)), choice)

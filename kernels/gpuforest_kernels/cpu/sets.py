@@ -7,7 +7,7 @@ are, which gives their sums for nothing. It then sorts the histogram's cells, an
 from numba import uint64
 
 from ..arithmetic import LANES, minimum, where
-from ..compilation import inline
+from ..compilation import inline, optional
 from ..lanes import gather, lane_at, load, lowest_lane, store
 from ..layout import SET_LEVELS, SMALL_ROWS, Array, Rows, Rules, many_classes
 from ..sets import draw_below, draw_guide, guide_pair, level_key, rewritten, set_member
@@ -23,7 +23,7 @@ def sorts_cells(rules: Rules, n_rows: int) -> bool:
 
 
 @inline
-def _order(rules: Rules, ordering: Ordering, n_present: int, key: int, feature: int, lane: int) -> None:
+def _order(ordering: Ordering, rules: Rules, n_present: int, key: int, feature: int, lane: int) -> None:
     """Write the lane's new ranks from the sums of the levels that are present, and clear those sums."""
     weights, amounts, present, keys, ranks = ordering
     for index in range(n_present):
@@ -37,16 +37,16 @@ def _order(rules: Rules, ordering: Ordering, n_present: int, key: int, feature: 
         ranks[uint64(lane * SET_LEVELS + present[index])] = rewritten(rules, key, feature, present[index], place)
 
 
-@inline
-def rewrite_lanes(rules: Rules, sums: Sums, group: Group, key: int, lanes: int) -> None:
+@optional
+def rewrite_lanes(ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lanes: int) -> None:
     while lanes:
-        _rewrite_lane(rules, sums, group, key, lowest_lane(lanes))
+        _rewrite_lane(ordering, rules, sums, group, key, lowest_lane(lanes))
         lanes &= lanes - 1
 
 
 @inline
-def _rewrite_lane(rules: Rules, sums: Sums, group: Group, key: int, lane: int) -> None:
-    (features, ranks, first, n_rows, missing), ordering = group, sums.ordering
+def _rewrite_lane(ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lane: int) -> None:
+    features, ranks, first, n_rows, missing = group
     feature, rows = lane_at(features, lane), Rows(sums.cells, sums.pairs, 0, n_rows, 0, sums.pairs, 0, sums.stretch)
     guide, n_present = draw_guide(rules, rows, key, feature), 0
     for row in range(n_rows):
@@ -57,32 +57,32 @@ def _rewrite_lane(rules: Rules, sums: Sums, group: Group, key: int, lane: int) -
             n_present += ordering.weights[level] == 0
             ordering.weights[level] += weight
             ordering.amounts[level] += amount
-    _order(rules, ordering, n_present, key, feature, lane)
+    _order(ordering, rules, n_present, key, feature, lane)
     for index in range(first + lane, first + n_rows * LANES, LANES):
         level = ranks[uint64(index)]
         ranks[uint64(index)] = missing if level == missing else ordering.ranks[uint64(lane * SET_LEVELS + level)]
 
 
-@inline
-def sort_cells(rules: Rules, sums: Sums, group: Group, grid: Grid, key: int, lanes: int) -> None:
+@optional
+def sort_cells(ordering: Ordering, rules: Rules, sums: Sums, group: Group, grid: Grid, key: int, lanes: int) -> None:
     """In these lanes, each level was counted in the cell of its own number. Move it to that of its place."""
     while lanes:
         lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
         feature = lane_at(group.features, lane)
         guide = draw_below(key, feature, group.n_rows if many_classes(rules.n_classes) else rules.n_channels)
         guide = sums.channels[uint64(guide)] if many_classes(rules.n_classes) else guide
-        n_present = _read_levels(rules, sums, grid, lane, guide)
-        _order(rules, sums.ordering, n_present, key, feature, lane)
+        n_present = _read_levels(ordering, rules, sums, grid, lane, guide)
+        _order(ordering, rules, n_present, key, feature, lane)
         if not many_classes(rules.n_classes):
-            _move_cells(sums.word_sums, lane, grid.step, sums.ordering, n_present, lane)
+            _move_cells(sums.word_sums, lane, grid.step, ordering, n_present, lane)
         for channel in range(grid.n_channels + (rules.min_samples_leaf > 1)):
-            _move_cells(sums.channel_sums, channel * LANES + lane, grid.step, sums.ordering, n_present, lane)
+            _move_cells(sums.channel_sums, channel * LANES + lane, grid.step, ordering, n_present, lane)
 
 
 @inline
-def _read_levels(rules: Rules, sums: Sums, grid: Grid, lane: int, guide: int) -> int:
+def _read_levels(ordering: Ordering, rules: Rules, sums: Sums, grid: Grid, lane: int, guide: int) -> int:
     """As `guide_pair` summed over each level's rows, where `guide` is a channel. Return how many levels are present."""
-    ordering, n_present = sums.ordering, 0
+    n_present = 0
     for level in range(lane_at(grid.span.greatest, lane) + 1):
         at, weight, amount = level * grid.step + lane, 0, 0
         if many_classes(rules.n_classes):
@@ -108,7 +108,7 @@ def _move_cells(histogram: Array, first: int, step: int, ordering: Ordering, n_p
         histogram[uint64(first + place * step)] = ordering.keys[index]
 
 
-@inline
+@optional
 def rewrite_best(ordering: Ordering, group: Group, lane: int, best: Array, choice: int) -> int:
     """`best` has a lane's levels, and `choice` is among its sorted cells. Return that as a choice among new ranks."""
     for row in range(0, group.n_rows, LANES):

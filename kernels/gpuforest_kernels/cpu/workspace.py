@@ -92,7 +92,6 @@ class Sums(NamedTuple):
     word_sums: Array  # the same memory, as int64
     channel_sums: Array
     lefts: Array  # a vector per channel: its sums up to the cell in hand
-    ordering: Ordering
 
 
 class Workspace(NamedTuple):
@@ -104,7 +103,8 @@ class Workspace(NamedTuple):
     leaf: Samples  # those of the leaf that is being written
     stack: Array
     gaps: Array  # of the latest splits, whose thresholds are still to be written
-    cuts: Array  # the random ones of a group
+    cuts: Array | None  # the random ones of a group
+    ordering: Ordering | None
     features: Features
     sums: Sums
     halt: Array  # one byte, which is set if the trees are no longer wanted
@@ -121,13 +121,15 @@ def aligned(length: int, dtype: type) -> Array:
     return room[-room.ctypes.data % 64 :][: room.size - 64].view(dtype)
 
 
-def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Workspace:
+def allocate(table: Table, rules: Rules, max_samples: int, halt: Array, is_plain: bool) -> Workspace:
+    """A plain one has no room for random cuts or sets, which spares its kernel the time to compile their steps."""
     padded, n_pending = max_samples + 4 * LANES, min(max_samples, rules.max_depth) + 2
     n_groups, mask_words = min(-(-rules.max_features // LANES), MAX_GROUPS), -(-table.n_features // 256) * LANES
     n_channels = min(rules.n_classes, max_samples) + rules.n_channels + 2
     ranks = aligned(max(n_groups * padded, table.n_rows // 4 + 1) * LANES, np.uint16)
     words = aligned(count_stretches(rules) * padded, np.int64)
     word_sums = aligned((CELLS + 1) * LANES * (rules.n_channels + 2), np.int64)
+    levels = np.zeros((4, SET_LEVELS + 1), np.int64)
     return Workspace(
         ranks.view(np.int32)[: table.n_rows],
         Bag(*np.zeros((3, padded), np.int32)),
@@ -135,7 +137,8 @@ def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Works
         Samples(words.view(np.uint32), *ranks.view(np.float64)[: 2 * padded].reshape(2, padded)),
         np.empty(n_pending, PENDING),
         np.empty(WAITING_GAPS, GAP),
-        np.empty(LANES, CUT),
+        None if is_plain else np.empty(LANES, CUT),
+        None if is_plain else Ordering._make([*levels, np.zeros(LANES * SET_LEVELS, np.int32)]),
         Features(
             aligned(n_pending * mask_words, np.int32),
             mask_words,
@@ -158,7 +161,6 @@ def allocate(table: Table, rules: Rules, max_samples: int, halt: Array) -> Works
             word_sums,
             aligned((CELLS + 1) * LANES * n_channels, np.int32),
             aligned(LANES * n_channels, np.int32),
-            Ordering._make([*np.zeros((4, SET_LEVELS + 1), np.int64), np.zeros(LANES * SET_LEVELS, np.int32)]),
         ),
         halt,
     )
