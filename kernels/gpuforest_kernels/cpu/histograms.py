@@ -29,21 +29,21 @@ def _add(histogram: Array, first: int, cells: Array, row: int, n_lanes: int, val
 
 
 @inline
-def _count_left_sides(sums: Sums, group: Group, drawn: Number) -> None:
+def _count_left_sides(sums: Sums, group: Group, drawn: Number, n_lanes: int) -> None:
     """Of a random split's two cells only the first is scored, and its pairs add up sooner in registers."""
     weights = amounts = drawn ^ drawn
     for row in range(group.n_rows):
         is_left = goes_left(ranks_of(group, row), group.missing, drawn)
         weights = weights + where(is_left, sums.pairs[uint64(2 * row)], 0)
         amounts = amounts + where(is_left, sums.pairs[uint64(2 * row + 1)], 0)
-    store_pairs(sums.pair_sums, 0, weights, amounts)
+    store_pairs(sums.pair_sums, 0, where(lane_numbers() < n_lanes, weights, 0), amounts)  # no weight, no split
 
 
 @inline
 def count(rules: Rules, sums: Sums, group: Group, grid: Grid, n_lanes: int) -> None:
     """Fill the histograms of the first lanes."""
     if rules.is_random and not has_shares(rules) and rules.min_samples_leaf == 1:
-        _count_left_sides(sums, group, grid.drawn)
+        _count_left_sides(sums, group, grid.drawn, n_lanes)
         return
     by_class, zeros = many_classes(rules.n_classes), spread(to_int32(0), lane_numbers())
     size = (grid.n_cells + grid.has_missing) * grid.step
