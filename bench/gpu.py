@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuforest
-from gpuforest import devices
-from gpuforest.statistics import ancestry
+from gpuforest.model.statistics import ancestry
+from gpuforest.runtime import devices
 
 from .datasets import higgs_like
 from .libraries import usable

@@ -22,7 +22,7 @@ import joblib
 import numpy as np
 
 import gpuforest
-from gpuforest.blocks import slices
+from gpuforest.runtime.blocks import slices
 
 from .report import markdown_table
 

@@ -26,7 +26,7 @@ import gpuforest
 import gpuforest_kernels
 from bench.datasets import Task, higgs_like
 from bench.report import markdown_table
-from gpuforest.devices import count_threads
+from gpuforest.runtime.devices import count_threads
 from gpuforest_kernels.cpu import backend
 
 Line = tuple[str, str, str]  # what, the measurement, and what it is set against

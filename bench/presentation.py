@@ -17,7 +17,7 @@ import matplotlib
 import pandas as pd
 from matplotlib import pyplot
 
-from gpuforest import RandomForestClassifier, command_line
+from gpuforest import RandomForestClassifier, cli
 
 from .datasets import higgs_like
 
@@ -39,7 +39,7 @@ def _save(ax: Any) -> None:
 def _report(folder: Path, *tables: str) -> None:
     paths = [str(folder / name) for name in ("model.gpf", *tables)]
     with contextlib.redirect_stdout(io.StringIO()):
-        if command_line.main(["report", *paths, "--output", str(folder / "report.html")]):
+        if cli.main(["report", *paths, "--output", str(folder / "report.html")]):
             raise RuntimeError("gpuforest report failed.")
 
 

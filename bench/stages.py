@@ -11,13 +11,13 @@ from unittest import mock
 from .report import markdown_table
 
 STAGES = {
-    "upload X": "gpuforest.tables.Table.on",
-    "read y": "gpuforest.tasks.read_labels",
-    "find levels": "gpuforest.binning.summarise_table",
-    "bin (with finding levels)": "gpuforest.training.bin_table",
-    "draw rows": "gpuforest_kernels.cuda.growing._list_samples",
-    "grow levels": "gpuforest_kernels.cuda.growing._grow_levels",
-    "assemble trees": "gpuforest_kernels.cuda.growing._assemble",
+    "upload X": "gpuforest.data.tables.Table.on",
+    "read y": "gpuforest.estimators.tasks.read_labels",
+    "find levels": "gpuforest.training.binning.summarise_table",
+    "bin (with finding levels)": "gpuforest.training.fit.bin_table",
+    "draw rows": "gpuforest_kernels.cuda.growing.grower._list_samples",
+    "grow levels": "gpuforest_kernels.cuda.growing.grower._grow_levels",
+    "assemble trees": "gpuforest_kernels.cuda.growing.grower._assemble",
     "download": "gpuforest_kernels.cuda.gpu.Gpu.download",
 }
 

@@ -44,8 +44,8 @@ def generate(rows: int) -> pd.DataFrame:
 
 def prepare(way: str, path: Path, options: argparse.Namespace) -> Callable[[], Any]:
     """A fit, with its input in the form that the way starts from."""
-    from gpuforest.command_line import main as command
-    from gpuforest.command_line.options import ESTIMATORS, flag
+    from gpuforest.cli import main as command
+    from gpuforest.cli.options import ESTIMATORS, flag
 
     parameters = {"n_estimators": options.trees, "random_state": 0, "device": options.device}
     if way.startswith("command"):

@@ -1,11 +1,14 @@
 """Random forests for GPUs and CPUs. One seed gives one forest, on every device."""
 
-from .forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from .id3 import ID3Classifier
-from .model_file import load
-from .quantile_forest import RandomForestQuantileRegressor
-from .sklearn_export import ExportError
-from .trees import DecisionTreeClassifier, DecisionTreeRegressor
+import sys
+
+from ._version import __version__ as __version__
+from .estimators.forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from .estimators.id3 import ID3Classifier
+from .estimators.quantile_forest import RandomForestQuantileRegressor
+from .estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from .io.model_file import load
+from .io.sklearn_export import ExportError
 
 __all__ = [
     "DecisionTreeClassifier",
@@ -19,4 +22,12 @@ __all__ = [
     "RandomForestRegressor",
     "load",
 ]
-__version__ = "0.1.0"
+
+# A pickle names the modules of its classes. These are where format 1 had them.
+sys.modules.update(
+    {
+        f"gpuforest.{name}": sys.modules[f"gpuforest.estimators.{name}"]
+        for name in ("forests", "trees", "id3", "quantile_forest")
+    }
+    | {"gpuforest.forest": sys.modules["gpuforest.model.forest"]}
+)

@@ -1,3 +1,3 @@
-from .command_line import main
+from .cli import main
 
 raise SystemExit(main())

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 import gpuforest
-from gpuforest.forest import Forest
+from gpuforest.model.forest import Forest
 from gpuforest_kernels.layout import NODE, SQUARES, Trees
 
 RANDOM = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 
-from gpuforest import devices
+from gpuforest.runtime import devices
 from gpuforest_kernels import cache
 from gpuforest_kernels.cuda import toolchain
 from gpuforest_kernels.cuda.gpu import Gpu

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import gpuforest
-from gpuforest.statistics import one_tree
+from gpuforest.model.statistics import one_tree
 
 RANDOM, N_ROWS = np.random.default_rng(0), 200
 X = pd.DataFrame(RANDOM.normal(size=(N_ROWS, 3)), columns=["size", "age", "noise"])

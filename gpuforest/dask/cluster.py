@@ -1,11 +1,10 @@
-"""A Dask cluster as the site of a fit. A handle is a future.
+"""A Dask cluster as the executor of a fit. A handle is a future.
 
 Nothing is scattered: every result comes from a task whose inputs the scheduler knows, so Dask can make again whatever
 a lost worker held.
 """
 
 import uuid
-import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,13 +19,14 @@ from distributed import Client, Future, KilledWorker
 from gpuforest_kernels.cache import source_hash
 from gpuforest_kernels.layout import Array
 
-from .. import devices
-from ..blocks import slices
-from ..forest import Forest
-from ..growing import Plan, grow_forest, join_forests
-from ..parameters import Settings
-from ..progress import Progress
-from ..sites import Handle, Job, Site
+from ..model.forest import Forest
+from ..runtime import devices
+from ..runtime.blocks import slices
+from ..runtime.progress import Progress
+from ..runtime.warning import warn
+from ..training.executor import Executor, Handle, Job
+from ..training.growing import Plan, grow_forest, join_forests
+from ..training.settings import Settings
 from .workers import Done, Terms, assemble, run_job, with_bins
 
 # A worker holds the bins twice while it lays them out, and Dask pauses one that uses 80% of its limit.
@@ -86,9 +86,9 @@ def refuse_oversize(workers: dict[str, Any], shape: tuple[int, int], rank_bytes:
 
 
 def run_on(
-    client: Client, fit: Callable[[Site], Any], settings: Settings, work: devices.Work, _: int | None
+    client: Client, fit: Callable[[Executor], Any], settings: Settings, work: devices.Work, _: int | None
 ) -> tuple[Any, str, str]:
-    """Given a client, this is a `sites.Runner`."""
+    """Given a client, this is a `executor.Runner`."""
     cluster = Cluster(client, settings, work)
     try:
         with explaining_deaths():
@@ -98,11 +98,11 @@ def run_on(
         raise
     names, reasons = (sorted(set(column)) for column in zip(*cluster.choices, strict=True))
     for reason in (reason for reason in reasons if devices.SHORTAGE in reason):
-        warnings.warn(f"A worker ran on its CPU, since {reason}.", RuntimeWarning, stacklevel=4)
+        warn(f"A worker ran on its CPU, since {reason}.", RuntimeWarning)
     return result, ", ".join(names), f"{'; '.join(reasons)} (on {cluster.name})"
 
 
-class Cluster(Site):
+class Cluster(Executor):
     """Its own back end is the client's CPU, which reads y and any X that is local."""
 
     def __init__(self, client: Client, settings: Settings, work: devices.Work) -> None:

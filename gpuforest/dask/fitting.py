@@ -10,11 +10,11 @@ import dask.dataframe as dd
 import numpy as np
 from distributed import Client, default_client
 
-from ..base import BaseTrees
-from ..parameters import read_settings
-from ..parts import join_parts, outline
-from ..tables import Table, read_table
-from ..trees import BaseTree
+from ..data.partitions import join_parts, outline
+from ..data.tables import Table, read_table
+from ..estimators.base import BaseTrees
+from ..estimators.parameters import read_settings
+from ..estimators.trees import BaseTree
 from .cluster import explaining_deaths, find_workers, refuse_oversize, run_on
 
 Trees = TypeVar("Trees", bound=BaseTrees)

@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.layout import Array
 
-from ..tables import HOST, Table, check_columns, read_table
+from ..data.tables import Table, check_columns, read_table
+from ..runtime.devices import HOST
 from .cluster import submit
 from .fitting import by_rows
 

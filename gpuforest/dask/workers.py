@@ -10,11 +10,11 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.cache import source_hash
 from gpuforest_kernels.layout import Array
 
-from .. import devices
-from ..blocks import fill, slices
-from ..growing import Plan
-from ..sites import Job
-from ..tables import HOST
+from ..runtime import devices
+from ..runtime.blocks import fill, slices
+from ..runtime.devices import HOST
+from ..training.executor import Job
+from ..training.growing import Plan
 
 # Jobs size their batches from a GPU's free memory, so a worker's threads take turns at it.
 _GPU_TURN = threading.Lock()

@@ -1,16 +1,13 @@
 """The out-of-bag error after each tree, and Breiman's strength and correlation of the trees."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest_kernels.layout import Array
 
-from ..progress import Goal, Progress
-from ..voting import LEAST_WEIGHT
-from .bags import Bags
-from .jobs import in_turns
+from ..runtime.progress import Progress
+from ..training.out_of_bag.replay import Bags, ballots, vote_weights
 
 
 class OutOfBagCurve(NamedTuple):
@@ -37,26 +34,6 @@ def out_of_bag_curve(bags: Bags, progress: Progress) -> OutOfBagCurve:
         strength, correlation = (float(np.mean(per_output)) for per_output in trees.summary(progress))
     metric = "misclassification rate" if forest.classes else "mean squared error"
     return OutOfBagCurve(np.arange(1, forest.n_trees + 1), errors, metric, strength, correlation)
-
-
-def ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array, Array]]:
-    """For each tree in turn, the rows that it left out, and its votes on them."""
-
-    def ballot(tree: int) -> tuple[Array, Array]:
-        rows = bags.left_out(tree)
-        return rows, bags.votes(tree, bags.take(rows))
-
-    n_trees = bags.forest.n_trees
-    return progress.track(in_turns(ballot, range(n_trees), bags.backend), Goal(verb, n_trees, "trees"))
-
-
-def vote_weights(bags: Bags, rows: Array, votes: Array) -> Array:
-    """As in `voting.weigh_out_of_bag`, a weighted vote on a row counts by the tree's accuracy on the other rows."""
-    weights = bags.forest.tree_weights
-    if weights is None or (weights == 1).all():
-        return np.ones(len(rows))
-    is_right = 1 - bags.errors(votes, rows)
-    return np.maximum((is_right.sum() - is_right) / max(len(rows) - 1, 1), LEAST_WEIGHT)
 
 
 class _Margins:

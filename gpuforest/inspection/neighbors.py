@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.leaf_members import find_neighbors
+from gpuforest_kernels.host.leaf_members import find_neighbors
 from gpuforest_kernels.layout import Array
 
-from ..forest import Forest
-from ..progress import Progress
-from .members import group, join, pool
+from ..model.forest import Forest
+from ..runtime.progress import Progress
+from .leaf_index import group, join, pool
 
 
 class Neighbors(NamedTuple):

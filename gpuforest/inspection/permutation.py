@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest_kernels.cpu.detours import list_detours
+from gpuforest_kernels.host.permutation import list_detours
 from gpuforest_kernels.layout import Array
 
-from ..blocks import slices
-from ..progress import Goal, Progress
-from .bags import Bags
+from ..runtime.blocks import slices
+from ..runtime.progress import Goal, Progress
+from ..training.out_of_bag.replay import Bags
 
 # Rows x features whose detours are listed at a time.
 LISTED_CELLS = 2**20

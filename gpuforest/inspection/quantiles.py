@@ -6,14 +6,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.leaf_members import Members, Tally, find_quantiles
+from gpuforest_kernels.host.leaf_members import Members, Tally, find_quantiles
 from gpuforest_kernels.layout import Array
 
-from ..forest import Forest
-from ..history import History, count_draws
-from ..progress import Progress
-from ..tables import EVERY, HOST
-from .members import group, join, pool
+from ..data.tables import EVERY
+from ..model.forest import Forest
+from ..model.training_record import History, count_draws
+from ..runtime.devices import HOST
+from ..runtime.progress import Progress
+from .leaf_index import group, join, pool
 
 # The weights in a row's leaves are integers that add up to about this, so that their sums are exact.
 TOTAL_WEIGHT = 2.0**62

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest_kernels.arithmetic import LANES
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.cpu.shapley import STAYING, Path, Tree, add_shapley_values
-from gpuforest_kernels.cpu.workspace import aligned
+from gpuforest_kernels.compiler.arithmetic import LANES
+from gpuforest_kernels.compiler.memory import aligned
+from gpuforest_kernels.host.shapley import STAYING, Path, Tree, add_shapley_values
 from gpuforest_kernels.layout import Array
 
-from ..blocks import slices
-from ..forest import Forest
-from ..progress import Goal, Progress
-from ..statistics import node_statistics, one_tree
-from ..tables import HOST, Table
-from ..voting import class_shares
-from .jobs import in_turns
+from ..data.tables import Table
+from ..model.forest import Forest
+from ..model.statistics import node_statistics, one_tree
+from ..prediction.voting import class_shares
+from ..runtime.blocks import in_turns, slices
+from ..runtime.devices import HOST
+from ..runtime.progress import Goal, Progress
 
 # Rows that go over a tree in step: enough to spread the cost of each node, and few enough to stay in the cache.
 ROWS_IN_STEP = 128

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
-from ..forest import Forest
+from ..model.forest import Forest
 from .wording import printable, shortened, some_of
 
 _SYMBOLS = {"<=": "≤"}

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
-from ..devices import cpu_backend
-from ..tables import EVERY, Table, read_table
-from ..voting import average_votes, class_shares
+from ..data.tables import EVERY, Table, read_table
+from ..prediction.voting import average_votes, class_shares
+from ..runtime.devices import cpu_backend
 from .conditions import column_of
 from .wording import feature_name, printable
 

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from gpuforest_kernels.cpu.statistics import Statistics, summarise_tree
+from gpuforest_kernels.host.statistics import Statistics, summarise_tree
 from gpuforest_kernels.layout import ENTROPY, MAX_ROWS, POISSON, Array, first_leaf, left_child
 
-from ..forest import Forest
-from ..statistics import node_statistics, one_tree, targets_of
+from ..model.forest import Forest
+from ..model.statistics import node_statistics, one_tree, targets_of
 from .conditions import Condition, among, beside, column_of, is_missing
 from .wording import class_names, feature_name
 

@@ -12,9 +12,9 @@ import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
 
-from .. import __version__
-from ..categories import match_columns
-from ..tables import read_table
+from .._version import __version__
+from ..data.categories import match_columns
+from ..data.tables import read_table
 from . import PICTURE_DEPTH, plots
 from .cards import COLOURS, MOST_BRANCHES, legend, write_cards
 from .confusion import count_confusions

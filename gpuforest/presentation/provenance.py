@@ -10,12 +10,11 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
-from ..devices import cpu_backend
-from ..inspection.bags import Bags
-from ..inspection.curve import ballots, vote_weights
-from ..progress import Progress
-from ..tables import Table
-from ..voting import average_votes, class_shares, find_leaves
+from ..data.tables import Table
+from ..prediction.voting import average_votes, class_shares, find_leaves
+from ..runtime.devices import cpu_backend
+from ..runtime.progress import Progress
+from ..training.out_of_bag.replay import Bags, ballots, vote_weights
 from .summary import has_bags
 
 CHECKED_TREES = 16

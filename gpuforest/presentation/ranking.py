@@ -4,11 +4,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_scalar
+from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from gpuforest_kernels.layout import Array
 
-from . import forest_method
 from .wording import feature_name
 
 
@@ -54,3 +53,10 @@ def bar_lengths(ranking: Ranking) -> Array:
     """From 0 to 1."""
     lengths = ranking.importances.clip(0)
     return lengths / (lengths.max() or 1)
+
+
+def forest_method(model: Any, name: str) -> Any:
+    check_is_fitted(model)
+    if not hasattr(model, name):
+        raise ValueError(f"A {type(model).__name__} is one tree, with no rows out of bag. Fit a forest for that.")
+    return getattr(model, name)

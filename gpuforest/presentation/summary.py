@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.layout import Array
 
-from ..statistics import ancestry
+from ..model.statistics import ancestry
 from .conditions import column_of
 from .markup import bars_table, facts_table
 from .ranking import Ranking, bar_lengths, rank_features, write_importances

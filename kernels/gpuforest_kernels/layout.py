@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compilation import inline
-
-Array = Any  # a NumPy array for the CPU, a CuPy array for a GPU
+from .compiler.compilation import Array, inline
 
 # A node's weights are scaled to add up to 2**30 and may each round up by one, and their sum must fit an int32.
 MAX_ROWS = 2**30 - 1

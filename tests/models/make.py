@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import gpuforest
-from gpuforest.forest import FORMAT
+from gpuforest.model.forest import FORMAT
 
 N_ROWS = 120
 

@@ -30,7 +30,10 @@ from ..layout import (
     sampling_of,
     used_lengths,
 )
-from . import binning, growers, growing, ranking, sampling, sketches, walkers, walking, workspace
+from .binning import ranking
+from .binning.levels import distinct_enough, mark_levels
+from .growing import grower, sampling, specialised, workspace
+from .predicting import sketches, walkers, walking
 
 # Small trees are grown several to a call, up to about this many rows, so that Python's share stays small.
 ROWS_PER_TASK = 50_000
@@ -81,12 +84,12 @@ class CpuBackend:
         return out
 
     def sort_columns(self, block: Array) -> Array:
-        values = binning.distinct_enough(_read_only(block))
+        values = distinct_enough(_read_only(block))
         values.sort(axis=1)
         return values
 
     def mark_levels(self, values: Array, floors: Array) -> Array:
-        return binning.mark_levels(values, floors)
+        return mark_levels(values, floors)
 
     def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
         n_bytes = n_rows * n_columns * np.dtype(dtype).itemsize
@@ -111,20 +114,20 @@ class CpuBackend:
         max_samples = min(policy.n_draws or table.n_rows, table.n_rows)
         n_rounds = -(-len(seeds) * max(table.n_rows, policy.n_draws) // (ROWS_PER_TASK * self.n_threads))
         per_task = -(-len(seeds) // (n_rounds * self.n_threads))  # so that every thread has work in the last round
-        kernel = growers.grower(rules)
+        kernel = specialised.grower(rules)
         own, halt, spare = threading.local(), np.zeros(1, np.uint8), SimpleQueue[Trees]()
         n_leaves = per_task * max_samples
         n_shares = n_leaves * (rules.n_channels or many_classes(rules.n_classes))
 
         def grow_some(first: int) -> tuple[Trees, int]:
             if not hasattr(own, "space"):
-                own.space = workspace.allocate(table, rules, max_samples, halt, growers.is_plain(rules))
+                own.space = workspace.allocate(table, rules, max_samples, halt, specialised.is_plain(rules))
             try:
                 room = spare.get_nowait()
             except Empty:
                 room = empty_trees(np, rules.n_classes, per_task, n_leaves, n_shares)
             some = slice(first, first + per_task)
-            job = growing.Job(table, training, labels, sampling_of(policy, some), seeds[some], masks[some])
+            job = grower.Job(table, training, labels, sampling_of(policy, some), seeds[some], masks[some])
             kernel(job, rules, own.space, room)
             return room, len(job.seeds)
 

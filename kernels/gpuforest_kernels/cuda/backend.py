@@ -9,10 +9,11 @@ import numpy as np
 
 from ..backend import Result, Task
 from ..layout import SMALL_ROWS, Array, Levels, Model, Results, Rules, Sampling, TrainingSet, Trees, sampling_of
-from ..levels import GRADES
-from . import binning, growing, walking
-from .frontier import Sizes
+from ..rules.levels import GRADES
+from . import binning, predicting
 from .gpu import Gpu
+from .growing import grower
+from .growing.frontier import Sizes
 
 # A batch of this many samples keeps any GPU busy. A larger one would only take memory from other work.
 BATCH_SAMPLES = 2**27
@@ -76,7 +77,7 @@ class CudaBackend:
         self.gpu.per_thread(binning.write_ranks, n_tasks, block, levels, first_column, missing, bins)
 
     def count_draws(self, sampling: Sampling, n_rows: int, seeds: Array) -> Array:
-        return growing.count_draws(self.gpu, sampling, n_rows, self.upload(seeds))
+        return grower.count_draws(self.gpu, sampling, n_rows, self.upload(seeds))
 
     def grow(
         self, training: TrainingSet, sampling: Sampling, rules: Rules, seeds: Array, masks: Array
@@ -85,16 +86,16 @@ class CudaBackend:
         sizes = self.sizes._replace(
             large=max(self.sizes.large * max((rules.n_classes + rules.n_channels) // 8, 1), SMALL_ROWS)
         )
-        needed, free = growing.tree_bytes(training, sampling, rules), self.gpu.free_bytes()
+        needed, free = grower.tree_bytes(training, sampling, rules), self.gpu.free_bytes()
         most = min(
-            BATCH_SAMPLES // growing.expected_samples(sampling, len(training.bins)), free * USABLE_MEMORY / needed
+            BATCH_SAMPLES // grower.expected_samples(sampling, len(training.bins)), free * USABLE_MEMORY / needed
         )
         most, first = max(int(most), 1), 0
         while first < len(seeds):
             n_left = len(seeds) - first
             some = slice(first, first + -(-n_left // -(-n_left // most)))  # batches of even size
             try:
-                batch = growing.grow_batch(
+                batch = grower.grow_batch(
                     self.gpu, training, sampling_of(sampling, some), rules, seeds[some], masks[some], sizes
                 )
             except MemoryError:
@@ -125,6 +126,6 @@ class CudaBackend:
         self._walk(model, chosen, block, Results(empty if counts is None else counts, votes, empty))
 
     def _walk(self, model: Model, chosen: range, block: Array, results: Results) -> None:
-        is_narrow = block.dtype == np.float32 and block.shape[1] * block.itemsize <= walking.NARROW_BYTES
-        kernel = walking.walk_narrow if is_narrow else walking.walk
+        is_narrow = block.dtype == np.float32 and block.shape[1] * block.itemsize <= predicting.NARROW_BYTES
+        kernel = predicting.walk_narrow if is_narrow else predicting.walk
         self.gpu.per_thread(kernel, len(block), model, (chosen.start, chosen.stop), block, results)

@@ -2,9 +2,9 @@
 
 from numba import cuda, int32, uint64
 
-from ..arithmetic import where
+from ..compiler.arithmetic import where
 from ..layout import Array, Levels
-from ..levels import GRADES, grades, is_distinct, is_kept, middle, raise_floors
+from ..rules.levels import GRADES, grades, is_distinct, is_kept, middle, raise_floors
 from .gpu import WARP
 from .warp import WARPS, my_lane, split_task, thread_task, warp_in_block, warp_task
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import cache
-from ..compilation import Function
+from ..compiler.compilation import Function
 from ..layout import Array
 from . import toolchain
 

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 from numba import from_dtype, types
 
-from ..compilation import Function
+from ..compiler.compilation import Function
 
 # Every kernel runs in blocks of this many threads, and gives each warp or each thread a task of its own.
 BLOCK_THREADS = 128

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from numba import cuda, int64, uint32, uint64
 
-from ..arithmetic import maximum, minimum, same_type, where
-from ..compilation import Function, inline
+from ..compiler.arithmetic import maximum, minimum, same_type, where
+from ..compiler.compilation import Function, inline
 from .gpu import WARP
 from .toolchain import BLOCK_THREADS
 

@@ -1,0 +1,1 @@
+"""X, y and the weights, in whatever form they came, as checked tables of numbers."""

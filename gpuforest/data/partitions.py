@@ -1,0 +1,101 @@
+"""A table in parts, such as stretches of a file or the partitions of a cluster. Each is read only while it is used."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array
+
+from ..runtime.devices import HOST
+from .categories import match_columns
+from .columns import common_kind
+from .tables import Columns, Table, read_table, refuse_empty
+
+
+class Part(NamedTuple):
+    source: Any  # any X that a fit takes, or a function that returns one
+    n_rows: int
+    kept: Array | None = None  # the rows that belong to the table, if not all do
+
+    @property
+    def n_kept(self) -> int:
+        return self.n_rows if self.kept is None else len(self.kept)
+
+
+@dataclass(frozen=True)
+class PartedTable(Table):
+    """Its `values` are Parts, none of them empty. It has no blocks of its own: `Executor.visit` opens each part."""
+
+    def spans(self) -> Iterator[tuple[slice, Part]]:
+        """Each part, after its rows of the table."""
+        start = 0
+        for part in self.values:
+            yield slice(start, start + part.n_kept), part
+            start += part.n_kept
+
+    def on(self, backend: Backend) -> Self:
+        return self
+
+    def only(self, rows: Array) -> Self:
+        rows, parts = HOST.upload(rows), []
+        for span, part in self.spans():
+            if len(own := rows[slice(*rows.searchsorted([span.start, span.stop]))]):
+                parts.append(part._replace(kept=own - span.start))
+        return replace(self, values=parts, shape=(len(rows), self.shape[1]))
+
+
+class Outline(NamedTuple):
+    """What a part must say of itself before a fit can start."""
+
+    n_rows: int
+    names: tuple[str, ...] | None = None
+    kinds: tuple[str | None, ...] = ()  # None where a column has no value, and so could be of any kind
+
+
+def outline(X: Any) -> Outline:
+    if X.shape[0] == 0:
+        return Outline(0)
+    table = read_table(X)
+    kinds: list[str | None] = list(table.kinds or ["number"] * table.shape[1])
+    for index, column in enumerate(table.values if isinstance(table.values, list) else ()):
+        is_float = kinds[index] == "number" and isinstance(column, np.ndarray) and column.dtype.kind == "f"
+        if is_float and np.isnan(column[0]) and np.isnan(column).all():
+            kinds[index] = None
+    return Outline(table.shape[0], None if table.names is None else tuple(table.names), tuple(kinds))
+
+
+def join_parts(sources: Iterable[Any], outlines: list[Outline]) -> PartedTable:
+    """The table that the parts would be if they were read as one."""
+    parts = [Part(source, own.n_rows) for source, own in zip(sources, outlines, strict=True) if own.n_rows]
+    outlines = [own for own in outlines if own.n_rows]
+    shape = sum(part.n_rows for part in parts), len(outlines[0].kinds) if outlines else 0
+    refuse_empty(shape)
+    names = outlines[0].names
+    if any(own.names != names or len(own.kinds) != shape[1] for own in outlines):
+        raise ValueError("The partitions of X must all have the same columns, in the same order.")
+    table = PartedTable(parts, shape, np.float64, None if names is None else np.array(names, object))
+    by_column = enumerate(zip(*(own.kinds for own in outlines), strict=True))
+    kinds = tuple(_kind_of_all(table.name(index), set(filter(None, found))) for index, found in by_column)
+    return replace(table, kinds=() if set(kinds) == {"number"} else kinds)
+
+
+def _kind_of_all(name: str | int, kinds: set[str]) -> str:
+    if kind := common_kind(kinds):
+        return kind
+    found = ", ".join(sorted(kinds))
+    raise TypeError(f"Column {name!r} of X is of different kinds in different partitions ({found}). Convert it.")
+
+
+def visit_part(
+    job: Callable[..., Any], source: Any, n_rows: int, kept: Array | None, columns: Columns, *arguments: Any
+) -> Any:
+    """job(the part as a table, *arguments). The last argument is the back end."""
+    X, backend = source() if callable(source) else source, arguments[-1]
+    if X.shape[0] != n_rows:
+        raise RuntimeError(f"A part of X had {n_rows:,} rows, and now has {X.shape[0]:,}. X must not change in a fit.")
+    table = match_columns(read_table(X), columns) if columns else read_table(X)
+    table = table.on(backend) if columns or not table.kinds else table  # categories go nowhere until they are coded
+    return job(table if kept is None else table.only(backend.upload(kept)), *arguments)

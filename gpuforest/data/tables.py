@@ -1,0 +1,223 @@
+"""X, in whatever form it came, as a table that hands out blocks of floats. Numbers are never converted whole."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array
+
+from ..runtime.devices import HOST, adopt, gpu_holding
+from ..runtime.warning import warn
+from .columns import as_matrix, read_all_series, read_array
+
+EVERY = slice(None)
+# A table goes to a GPU whole, which spares a second upload, if it takes at most this share of the free memory.
+WHOLE_SHARE = 0.25
+
+Columns = tuple[tuple[str, Array | None], ...]  # see `Forest.columns`
+
+
+class Sparse:
+    """A sparse matrix, in whichever format suits the block that is asked for. Only that block is made dense."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+
+    @cached_property
+    def by_row(self) -> Any:
+        return self.matrix.tocsr()
+
+    @cached_property
+    def by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Any:
+        return self.by_row if key[1] == EVERY else self.by_column[key]
+
+
+@dataclass(frozen=True)
+class Table:
+    """If it has categories, it has no blocks until `categories.learn_columns` or `match_columns` has coded them."""
+
+    values: Any  # a 2-D array, a Sparse, or a list of columns
+    shape: tuple[int, int]
+    dtype: type  # of its blocks: float32 if that loses nothing, and otherwise float64
+    names: Array | None = None  # of its columns, if they are strings
+    gpu: int | None = None  # where X lives, if not on the host
+    kept: Array | range | None = None  # the rows of `values` that belong to the table, if not all do
+    backend: Backend = HOST  # whose arrays the blocks are
+    kinds: tuple[str, ...] = ()  # of its columns as they came, or () if all are plain numbers
+    columns: Columns = ()  # as the trees know them
+    coded: dict[int, Array] = field(default_factory=dict)  # columns that stand in for those of 2-D `values`
+
+    def name(self, index: int) -> str | int:
+        return index if self.names is None else self.names[index]
+
+    def column(self, index: int) -> Any:
+        """One whole column as it came, on the host."""
+        if isinstance(self.values, list):
+            return self.values[index]
+        if isinstance(self.values, Sparse):
+            return self.values[:, index : index + 1].toarray()[:, 0]
+        return HOST.upload(self.values[:, index])
+
+    def with_coded(self, coded: dict[int, Array]) -> Self:
+        """The table with other numbers in some of its columns."""
+        if not isinstance(self.values, list):
+            return replace(self, coded=coded, dtype=_block_dtype(list(coded.values()), self.dtype))
+        values = [coded.get(index, column) for index, column in enumerate(self.values)]
+        return replace(self, values=values, dtype=_block_dtype(values))
+
+    def block(self, rows: slice, columns: slice = EVERY) -> Array:
+        """Part of the table, with NaN for missing values. It may share the input's memory."""
+        if not isinstance(self.values, list):
+            block, chosen = self._read(self.values[:, columns], rows), range(self.shape[1])[columns]
+            coded = [index for index in self.coded if index in chosen]
+            block = block.copy() if coded else block
+            for index in coded:
+                block[:, chosen.index(index)] = self._read(self.coded[index], rows)
+            return block
+        pieces = self.values[columns]
+        block = self.backend.xp.empty((len(pieces), len(range(self.shape[0])[rows])), self.dtype)
+        for index, column in enumerate(pieces):
+            block[index] = self._read(column, rows)
+        return block.T
+
+    def _read(self, piece: Any, rows: slice) -> Array:
+        chosen = rows if self.kept is None else self.kept[rows]
+        if isinstance(chosen, range):
+            chosen = slice(chosen.start, chosen.stop)
+        elif self.kept is not None and gpu_holding(piece) is None:
+            chosen = self.backend.download(chosen)
+        return self.backend.upload(_plain(piece[chosen]).astype(self.dtype, copy=False))
+
+    def on(self, backend: Backend) -> Self:
+        """The table on a device, each column in its own dtype. What it cannot hold is sent a block at a time."""
+        if backend.name != "cpu" and self.gpu is None and self._n_bytes() > WHOLE_SHARE * backend.free_bytes():
+            return replace(self, backend=backend)
+
+        def move(piece: Any) -> Any:
+            is_array = not isinstance(piece, nw.Series | Sparse | np.ma.MaskedArray) and piece.dtype != object
+            return backend.upload(piece) if is_array and piece.dtype.isnative and piece.itemsize <= 8 else piece
+
+        values = [move(column) for column in self.values] if isinstance(self.values, list) else move(self.values)
+        coded = {index: move(column) for index, column in self.coded.items()}
+        return replace(self, values=values, coded=coded, backend=backend)
+
+    def _n_bytes(self) -> int:
+        pieces = self.values if isinstance(self.values, list) else [self.values, *self.coded.values()]
+        return sum(piece.nbytes for piece in pieces if isinstance(piece, np.ndarray))
+
+    def only(self, rows: Array | range) -> Self:
+        """Some rows of a table that has all of its own."""
+        return replace(self, kept=rows, shape=(len(rows), self.shape[1]))
+
+    def refuse_infinities(self, infinite: Array, first_column: int = 0) -> None:
+        """`infinite` flags the columns, from `first_column` on, in which there is one."""
+        if infinite.any():
+            name = self.name(first_column + int(infinite.argmax()))
+            raise ValueError(f"X contains infinity in column {name!r}. Replace it with a finite number, or with NaN.")
+
+
+def _plain(piece: Any) -> Array:
+    """Values that have a mask of their own become floats with NaN, a piece at a time."""
+    if isinstance(piece, nw.Series):
+        return piece.cast(nw.Float64).to_numpy()
+    if isinstance(piece, np.ma.MaskedArray):
+        return np.ma.filled(piece.astype(np.float64), np.nan)
+    return piece.toarray() if issparse(piece) else piece
+
+
+def _block_dtype(pieces: list[Any], least: type = np.float32) -> type:
+    is_narrow = all(not isinstance(piece, nw.Series) and np.can_cast(piece.dtype, np.float32) for piece in pieces)
+    return least if is_narrow else np.float64
+
+
+def read_table(X: Any) -> Table:
+    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+        table = _read_frame(nw.from_native(X, eager_only=True))
+    elif nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
+    elif issparse(X):
+        if X.ndim != 2 or X.dtype.kind not in "biuf":
+            raise ValueError(f"X must be a 2-D matrix of real numbers. Got a {X.ndim}-D one of {X.dtype}.")
+        table = Table(Sparse(X), X.shape, _block_dtype([X]))
+    else:
+        gpu, X = gpu_holding(X), adopt(X)
+        is_ready = (gpu is not None or isinstance(X, np.ndarray)) and X.ndim == 2 and X.dtype.kind in "biuf"
+        if gpu is not None and not is_ready:
+            raise ValueError(f"X must be a 2-D array of real numbers. Got a {X.ndim}-D array of {X.dtype}.")
+        if not is_ready or isinstance(X, np.matrix):
+            X = _as_array(X)
+        if X.dtype.kind in "biuf":
+            table = Table(X, X.shape, _block_dtype([X]), gpu=gpu)
+        else:
+            table = _from_columns([read_array(index, column) for index, column in enumerate(X.T)], X.shape)
+    refuse_empty(table.shape)
+    return table
+
+
+def refuse_empty(shape: tuple[int, int]) -> None:
+    for size, what in zip(shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise ValueError(f"X is empty: 0 {what} (shape={shape}) while a minimum of 1 is required.")
+
+
+def _as_array(X: Any) -> Array:
+    if isinstance(X, np.ma.MaskedArray):
+        missing = np.array("NaT", X.dtype) if X.dtype.kind in "mM" else np.array(None)
+        X = np.where(np.ma.getmaskarray(X), missing, X.data)
+    elif isinstance(X, np.ndarray) and X.dtype.kind == "T":
+        X = X.astype(object)
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    # NumPy turns the numbers in a list into strings if there are strings among them.
+    return np.array(X, object) if array.dtype.kind in "SU" and not isinstance(X, np.ndarray) else array
+
+
+def _read_frame(frame: nw.DataFrame[Any]) -> Table:
+    is_text = [isinstance(name, str) for name in frame.columns]
+    if any(is_text) and not all(is_text):
+        raise TypeError("X's column names must be all strings or none. Use X.columns = X.columns.astype(str).")
+    names = np.array(frame.columns, object) if all(is_text) else None
+    if (matrix := as_matrix(frame)) is not None:
+        return Table(matrix, frame.shape, _block_dtype([matrix]), names)
+    return _from_columns(read_all_series(frame), frame.shape, names)
+
+
+def _from_columns(columns: list[tuple[str, Any]], shape: tuple[int, int], names: Array | None = None) -> Table:
+    kinds, values = tuple(kind for kind, _ in columns), [values for _, values in columns]
+    return Table(values, shape, _block_dtype(values), names, kinds=() if set(kinds) == {"number"} else kinds)
+
+
+def check_columns(table: Table, estimator: Any) -> None:
+    """Refuse a table whose columns are not those that the estimator was fitted on."""
+    owner, fitted = type(estimator).__name__, getattr(estimator, "feature_names_in_", None)
+    if fitted is not None and table.names is not None and not np.array_equal(fitted, table.names):
+        raise ValueError(_describe_mismatch(list(fitted), list(table.names)))
+    if table.shape[1] != estimator.n_features_in_:
+        expected = estimator.n_features_in_
+        raise ValueError(f"X has {table.shape[1]} features, but {owner} is expecting {expected} features as input.")
+    if fitted is not None and table.names is None:
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
+    if fitted is None and table.names is not None:
+        warn(f"X has feature names, but {owner} was fitted without feature names")
+
+
+def _describe_mismatch(fitted: list[str], given: list[str]) -> str:
+    """In scikit-learn's words, which its users search for, and with the names of columns that are out of order."""
+    unseen, absent = sorted(set(given) - set(fitted)), sorted(set(fitted) - set(given))
+    faults = {"Feature names unseen at fit time:": unseen, "Feature names seen at fit time, yet now missing:": absent}
+    if not unseen and not absent:
+        moved = [f"{name} is where {other} was" for name, other in zip(given, fitted, strict=True) if name != other]
+        faults = {"Feature names must be in the same order as they were in fit.": moved}
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in faults.items():
+        if names:
+            lines += [heading, *(f"- {name}" for name in names[:5]), *["- ..."] * (len(names) > 5)]
+    return "\n".join(lines) + "\n"

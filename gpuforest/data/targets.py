@@ -1,0 +1,169 @@
+"""Check y and sample_weight, and turn them into numbers on the back end's device."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import compute_class_weight
+from sklearn.utils.multiclass import type_of_target
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array
+
+from ..runtime.devices import adopt, gpu_holding
+
+# Squared errors, and sums of weights, must stay finite.
+MAX_MAGNITUDE = 1e150
+
+
+class Targets(NamedTuple):
+    values: Array  # rows x outputs: floats, or each label's place among its output's classes
+    classes: list[Array]  # on the host, sorted, for each output. Empty for regression
+
+
+def as_given(values: Array) -> Array:
+    """Rows x outputs as users see it: flat if there is one output."""
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _read_array(values: Any, name: str, n_rows: int) -> Array:
+    """Rows x columns, left on the device where it is."""
+    if values is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if issparse(values):
+        raise ValueError(f"A sparse {name} is not supported. Use {name}.toarray().")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Drop those rows.")
+    given, values = values, np.asarray(values) if gpu_holding(values) is None else adopt(values)
+    is_text_list = values.dtype.kind == "U" and isinstance(given, list | tuple)
+    if is_text_list and any(label != label for label in np.array(given, object).flat):  # NumPy has made NaN into text
+        raise ValueError(f"Input {name} contains NaN. Drop or mend such rows.")
+    if values.dtype.kind in "mM" and np.isnat(values).any():
+        raise ValueError(f"Input {name} contains NaT. Drop or mend such rows.")
+    if values.ndim != 1 and (name != "y" or values.ndim != 2 or values.shape[1] == 0):
+        expected = "a 1d array, or a 2d one with a column per output" if name == "y" else "a 1d array"
+        raise ValueError(f"{name} should be {expected}. Got the shape {values.shape}.")
+    if len(values) != n_rows:
+        raise ValueError(f"Found inconsistent numbers of samples: X has {n_rows} rows, and {name} has {len(values)}.")
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    return values.reshape(n_rows, -1)
+
+
+def _read_numbers(values: Any, name: str, n_rows: int, backend: Backend) -> Array:
+    values = _read_array(values, name, n_rows)
+    try:
+        values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+    values = backend.upload(values)
+    if not float(abs(values).max()) <= MAX_MAGNITUDE:
+        _refuse_non_finite(values.sum(axis=1, dtype=np.float64), name, backend)
+        raise ValueError(f"{name} has values beyond ±{MAX_MAGNITUDE:g}. Scale it down.")
+    return values
+
+
+def _refuse_non_finite(values: Array, name: str, backend: Backend) -> None:
+    finite = backend.xp.isfinite(values)
+    if not finite.all():
+        row = int((~finite).argmax())
+        what = "NaN" if backend.xp.isnan(values[row]) else "infinity"
+        raise ValueError(f"Input {name} contains {what}, first in row {row}. Drop or mend such rows.")
+
+
+def read_targets(y: Any, n_rows: int, are_counts: bool, backend: Backend) -> Targets:
+    values = _read_numbers(y, "y", n_rows, backend) + 0.0  # -0.0 becomes 0.0, so that the least target is one value
+    if are_counts and values.min() < 0:
+        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+    if are_counts and values.max() == 0:
+        raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
+    return Targets(values, [])
+
+
+def read_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = _read_numbers(sample_weight, "sample_weight", n_rows, backend).astype(np.float64).ravel()
+    if weights.min() < 0:
+        row = int((weights < 0).argmax())
+        raise ValueError(f"Negative values in sample_weight, first in row {row}. Use 0 to leave a row out.")
+    if weights.max() == 0:
+        raise ValueError("sample_weight is zero in every row. At least one must be a non-zero number.")
+    return weights
+
+
+def read_labels(y: Any, n_rows: int, backend: Backend) -> Targets:
+    y = _read_array(y, "y", n_rows)
+    classes, codes = zip(*(_code_labels(y[:, output], backend) for output in range(y.shape[1])), strict=True)
+    return Targets(backend.xp.stack(codes, axis=1) if len(codes) > 1 else codes[0][:, None], list(classes))
+
+
+def narrowed(labels: Targets) -> Targets:
+    """With codes of as few bytes as will do, for a fit to keep beside its bins."""
+    return labels._replace(values=labels.values.astype(np.min_scalar_type(-max(map(len, labels.classes)))))
+
+
+def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
+    if y.dtype.kind in "biuf" and y.itemsize <= 8 and y.dtype.isnative:
+        y = backend.upload(y)
+        if y.dtype.kind == "f":
+            _refuse_non_finite(y, "y", backend)
+        distinct = backend.xp.unique(y)
+        classes, codes = backend.download(distinct), backend.xp.searchsorted(distinct, y)
+    else:
+        classes, codes = _code_objects(y)
+
+    if classes.dtype.kind not in "biuUT":
+        kind = type_of_target(np.tile(classes, 2), input_name="y")  # twice, or it warns that each class has one row
+        if kind not in ("binary", "multiclass"):
+            mend = (
+                "for numbers, use a regressor" if kind == "continuous" else "convert y with astype(str) or astype(int)"
+            )
+            raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; {mend}.")
+    return classes, backend.upload(codes)
+
+
+def weigh_classes(
+    class_weight: Any, targets: Targets, weights: Array | None, by_weight: bool, backend: Backend
+) -> Array:
+    """The rows' weights times their classes'. With `by_weight`, "balanced" evens out the weights and not the rows."""
+    n_outputs = len(targets.classes)
+    per_output = class_weight if isinstance(class_weight, list) else [class_weight] * n_outputs
+    is_malformed = isinstance(class_weight, list) and not all(isinstance(given, dict) for given in class_weight)
+    if is_malformed or len(per_output) != n_outputs or (isinstance(class_weight, dict) and n_outputs > 1):
+        raise ValueError(f"y has {n_outputs} output(s), so class_weight needs a list with a dict for each.")
+
+    result = backend.xp.ones(len(targets.values)) if weights is None else weights
+    for output, (given, classes) in enumerate(zip(per_output, targets.classes, strict=True)):
+        codes = targets.values[:, output]
+        if isinstance(given, str):  # summed on the host, where floats always add up in one order
+            host_weights = backend.download(weights) if by_weight and weights is not None else None
+            totals = np.bincount(backend.download(codes), host_weights, len(classes))
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        else:
+            factors = compute_class_weight(given, classes=classes, y=classes)
+        if not ((factors >= 0) & (factors <= MAX_MAGNITUDE)).all():
+            raise ValueError(f"class_weight must hold finite numbers of at least 0. Got {given!r}.")
+        result = result * backend.upload(factors)[codes]
+    if not 0 < float(result.max()) <= MAX_MAGNITUDE:
+        raise ValueError("With class_weight, every row has a weight of zero, or some row's is too large.")
+    return result
+
+
+def _code_objects(y: Array) -> tuple[Array, Array]:
+    """As np.unique with its inverse, but by hashing: sorting every row's string would take longer than a fit."""
+    labels = y.tolist()
+    try:
+        distinct = set(labels)
+        if any(label is None or label != label for label in distinct):
+            raise TypeError("some are missing (None or NaN)")
+        classes = sorted(distinct)
+    except TypeError as error:
+        raise ValueError(
+            f"y's labels must be of one kind, with none missing. Mend or drop those rows: {error}"
+        ) from error
+    codes = {label: code for code, label in enumerate(classes)}
+    return np.array(classes, y.dtype), np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))

@@ -1,0 +1,1 @@
+"""The classes that users call, with scikit-learn's interface."""

@@ -1,0 +1,168 @@
+"""What every estimator shares: fitting, and walking rows through the trees on the right device."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import MAX_ROWS, Array
+
+from ..data.categories import match_columns
+from ..data.tables import Table, check_columns, read_table
+from ..data.targets import Targets
+from ..inspection.impurity import impurity_importances
+from ..io.model_file import save
+from ..io.treelite_export import to_treelite
+from ..model.forest import Forest
+from ..prediction.voting import find_leaves
+from ..runtime import devices
+from ..runtime.blocks import slices
+from ..runtime.devices import HOST
+from ..runtime.warning import warn
+from ..training.executor import Executor, Runner, run_here
+from ..training.fit import Fit, train
+from ..training.settings import Settings, feature_counts
+from .parameters import check_values, read_settings
+from .presentation import Presentation
+
+# What one fit may give an estimator and the next may not.
+_OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_", "_oob_metric_"}
+# The votes on a stretch of rows, and the few arrays that are made from them, take about this many blocks of float64.
+VOTE_BLOCKS = 4
+
+
+class Estimator(Presentation, BaseEstimator):
+    def _take(self, attributes: dict[str, Any], table: Table) -> Self:
+        """Take a fit's results in one assignment, so that a fit that fails or is interrupted changes nothing."""
+        names = {} if table.names is None else {"feature_names_in_": table.names}
+        kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
+        self.__dict__ = kept | attributes | names | {"n_features_in_": table.shape[1]}
+        return self
+
+    def save(self, path: Any) -> None:
+        """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
+        save(self, path)
+
+
+class BaseTrees(MultiOutputMixin, Estimator):
+    """One tree or many. A mixin from `tasks` reads y and presents the votes."""
+
+    _splitter: ClassVar[str] = "best"  # unless the estimator has a parameter for it
+    n_jobs: int | None
+    device: str
+    forest_: Forest
+    device_: str
+    device_reason_: str
+    _history_: dict[str, Any]
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
+        """The targets, and the rows' weights or None."""
+        raise NotImplementedError
+
+    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. X is any array, sparse matrix or data frame; NaN and null are missing values."""
+        return self._fit(read_settings(self, self._splitter), read_table(X), y, sample_weight)
+
+    def _fit(self, settings: Settings, table: Table, y: Any, sample_weight: Any, run: Runner = run_here) -> Self:
+        """The table may be in parts, and `run` may take the work to a cluster."""
+        n_rows, n_features = table.shape
+        if n_rows > MAX_ROWS:
+            raise ValueError(f"X has {n_rows:,} rows, and a forest takes at most {MAX_ROWS:,}. Fit on a sample.")
+        earlier, max_features = self._earlier_fit(settings, table), feature_counts(settings, n_features)[1]
+        work = devices.fit_work(n_rows, n_features, int(settings.n_estimators), max_features)
+
+        def job(executor: Executor) -> tuple[Fit, list[Array]]:
+            targets, weights = self._read_y(y, sample_weight, n_rows, settings, executor.backend)
+            return train(settings, table, targets, weights, earlier, executor), targets.classes
+
+        (fit, classes), device, reason = run(job, settings, work, table.gpu)
+        attributes = self._task_attributes(fit, classes, settings)
+        attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
+        if callable(metric := settings.oob_score):  # a model file keeps its name, and not the function
+            attributes["_oob_metric_"] = str(getattr(metric, "__name__", "score"))
+        attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
+        return self._take(attributes, table)
+
+    def _earlier_fit(self, settings: Settings, table: Table) -> Fit | None:
+        if not settings.warm_start or not hasattr(self, "forest_"):
+            return None
+        check_columns(table, self)
+        n_grown = self.forest_.n_trees
+        if settings.n_estimators < n_grown:
+            raise ValueError(
+                f"With warm_start, n_estimators={settings.n_estimators} must be at least the {n_grown} trees so far."
+            )
+        if settings.n_estimators == n_grown:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+        return Fit(self.forest_, self._history_)
+
+    def _walk(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
+        """Run a job on X. Its results go to the device that X is on."""
+        check_is_fitted(self, "forest_")
+        check_values(self, "device", "n_jobs")
+        table = read_table(X)
+        check_columns(table, self)
+        table = match_columns(table, self.forest_.columns)
+        work = devices.predict_work(*table.shape, self.forest_.n_trees)
+        choice = devices.choose(self.device, self.n_jobs, work, table.gpu, insist=False)
+
+        def run(backend: Backend) -> list[Array]:
+            results = job(table.on(backend), backend)
+            if table.gpu is not None:
+                return results
+            return [result if isinstance(result, np.ndarray) else backend.download(result) for result in results]
+
+        return [devices.send(result, table.gpu) for result in devices.run(run, choice, self.device, self.n_jobs)[0]]
+
+    def _walk_rows(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
+        """As `_walk`, for results with a row for each of X's. Only those take memory for all rows at once."""
+
+        def in_stretches(table: Table, backend: Backend) -> list[Array]:
+            n_rows, wholes = table.shape[0], list[Array]()
+            most = VOTE_BLOCKS * backend.block_cells // (self.forest_.n_votes + 4)
+            if n_rows <= most:
+                return job(table, backend)
+            home = HOST if table.gpu is None else backend
+            for rows in slices(n_rows, most):
+                results = job(table.only(range(n_rows)[rows]), backend)
+                wholes = wholes or [home.xp.empty((n_rows, *own.shape[1:]), own.dtype) for own in results]
+                for whole, own in zip(wholes, results, strict=True):
+                    whole[rows] = home.upload(own)
+            return wholes
+
+        return self._walk(X, in_stretches)
+
+    def _leaves(self, X: Any) -> Array:
+        def find(table: Table, backend: Backend) -> list[Array]:
+            return [find_leaves(self.forest_.on(backend), range(self.forest_.n_trees), table, backend).astype(np.intp)]
+
+        return self._walk(X, find)[0]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the impurity that the trees remove."""
+        check_is_fitted(self, "forest_")
+        return impurity_importances(self.forest_.unclipped(), devices.cpu_backend(self.n_jobs))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def to_treelite(self) -> Any:
+        """A `treelite.Model` that predicts rows x outputs x classes: `predict_proba`, or a regression's `predict`.
+
+        It takes a numeric array. A category is its level's place in `forest_.columns[column][1]`, or NaN if unseen.
+        """
+        check_is_fitted(self, "forest_")
+        return to_treelite(self.forest_, np.ravel(getattr(self, "n_classes_", [])).tolist())

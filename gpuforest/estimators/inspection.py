@@ -1,0 +1,90 @@
+"""The forests' methods that look inside them."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array
+
+from ..data.tables import Table
+from ..inspection.curve import OutOfBagCurve, out_of_bag_curve
+from ..inspection.leaf_index import leaves_on_host
+from ..inspection.neighbors import Neighbors, nearest
+from ..inspection.permutation import PermutationImportance, permutation_importance
+from ..inspection.shapley import expected_value, shap_values
+from ..model.forest import Forest
+from ..prediction.dispatch import answer
+from ..runtime.devices import cpu_backend
+from ..runtime.progress import Progress
+from ..training.out_of_bag.replay import Bags
+from ..training.sampling import draw_seeds
+
+
+class Inspection:
+    """All results are on the host."""
+
+    forest_: Forest
+    n_jobs: int | None
+
+    def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = 0) -> PermutationImportance:
+        """How much a tree's error on the rows that it never drew grows, on average, when a feature is shuffled.
+
+        X and y must be the training data. `random_state` seeds the shuffles.
+        """
+
+        def job(table: Table, backend: Backend, progress: Progress) -> PermutationImportance:
+            bags = Bags(self, table, y, backend)
+            names = np.array(getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])]), object)
+            return permutation_importance(bags, names, draw_seeds(random_state, bags.forest.n_trees), progress)
+
+        return answer(self, X, job)
+
+    def oob_curve(self, X: Any, y: Any) -> OutOfBagCurve:
+        """The out-of-bag error after each tree, with the trees' strength and mean correlation.
+
+        X and y must be the training data.
+        """
+        return answer(self, X, lambda table, backend, shown: out_of_bag_curve(Bags(self, table, y, backend), shown))
+
+    def shap_values(self, X: Any) -> Any:
+        """Each feature's part in each prediction, by exact path-dependent TreeSHAP. It runs on the CPU.
+
+        The shape is rows x features, then x classes or outputs if there are several. Summed over the features and
+        added to `expected_value_`, they give `predict_proba`, or a regression's mean.
+        """
+
+        def job(table: Table, backend: Backend, progress: Progress) -> Any:
+            return shap_values(self.forest_, _classes(self), table, cpu_backend(self.n_jobs), progress)
+
+        return answer(self, X, job)
+
+    @property
+    def expected_value_(self) -> Any:
+        """The prediction that `shap_values` start from: the mean over the leaves, by their training weight."""
+        check_is_fitted(self, "forest_")
+        return expected_value(self.forest_, _classes(self))
+
+    def neighbors(self, X: Any, reference: Any, k: int = 5) -> Neighbors:
+        """For each row of X, the k rows of `reference` that end at the same leaf in the most trees."""
+        if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+            raise ValueError(f"k must be an int of at least 1. Got {k!r}.")
+        check_is_fitted(self, "forest_")
+        try:
+            known = answer(self, reference, lambda table, backend, _: leaves_on_host(self.forest_, table, backend))
+        except ValueError as error:  # which calls it X
+            raise ValueError(f"In reference: {error}") from error
+        if k > len(known):
+            raise ValueError(f"k={k} is more than the {len(known):,} rows of reference.")
+
+        def job(table: Table, backend: Backend, progress: Progress) -> Neighbors:
+            leaves = known if X is reference else leaves_on_host(self.forest_, table, backend)
+            return nearest(self.forest_, leaves, known, int(k), cpu_backend(self.n_jobs), progress)
+
+        return answer(self, X, job)
+
+
+def _classes(model: Any) -> list[Array]:
+    return model._all_classes() if model.forest_.classes else []

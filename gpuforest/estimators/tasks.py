@@ -1,0 +1,104 @@
+"""What makes an estimator a classifier or a regressor: how it reads y, and how it presents the trees' votes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import POISSON, Array
+
+from ..data.tables import Table
+from ..data.targets import Targets, as_given, narrowed, read_labels, read_targets, read_weights, weigh_classes
+from ..prediction.few_rows import few_votes
+from ..prediction.voting import average_votes, class_shares, deciding_votes, winners
+from ..runtime import devices
+from ..runtime.devices import HOST
+from ..training.fit import Fit
+from ..training.out_of_bag import scores
+from ..training.settings import Settings
+from .base import BaseTrees
+
+
+class Classifier(ClassifierMixin, BaseTrees):
+    classes_: Any  # an array, or a list of them with several outputs
+
+    def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
+        targets, weights = narrowed(read_labels(y, n_rows, backend)), read_weights(weights, n_rows, backend)
+        if settings.class_weight is None or (settings.class_weight == "balanced_subsample" and settings.bootstrap):
+            return targets, weights
+        is_forest = hasattr(self, "bootstrap")  # scikit-learn's forests balance weights, and its trees balance rows
+        return targets, weigh_classes(settings.class_weight, targets, weights, is_forest, backend)
+
+    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+        counts = [len(labels) for labels in classes]
+        attributes = {"classes_": _one_or_all(classes), "n_classes_": _one_or_all(counts)}
+        if fit.out_of_bag:
+            votes, codes, has_weight = fit.out_of_bag
+            shares = class_shares(votes, fit.forest, classes, HOST)
+            attributes["oob_score_"] = scores.accuracy(shares, codes, has_weight, classes, settings.oob_score)
+            padded = (np.pad(output, [(0, 0), (0, max(counts) - output.shape[1])]) for output in shares)
+            attributes["oob_decision_function_"] = np.stack(list(padded), axis=2) if len(shares) > 1 else shares[0]
+        return attributes
+
+    def _all_classes(self) -> list[Array]:
+        return self.classes_ if self.forest_.n_outputs > 1 else [self.classes_]
+
+    def _shares(self, table: Table, backend: Backend) -> list[Array]:
+        return class_shares(average_votes(self.forest_, table, backend), self.forest_, self._all_classes(), backend)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the votes, in the order of `classes_`. A list of arrays with several outputs."""
+        if (votes := few_votes(self, X)) is not None:
+            return _one_or_all(class_shares(votes, self.forest_, self._all_classes(), HOST))
+        return _one_or_all(self._walk_rows(X, self._shares))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        def logarithms(table: Table, backend: Backend) -> list[Array]:
+            return [backend.xp.log(shares) for shares in self._shares(table, backend)]
+
+        return _one_or_all(self._walk_rows(X, logarithms))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class. Labels that a GPU cannot hold, such as strings, always come as a host array."""
+        if (votes := few_votes(self, X)) is not None and (forest := self.forest_).n_outputs == 1:
+            return self.classes_[forest.classes[0][next(winners(votes, forest))]]
+
+        def places(table: Table, backend: Backend) -> list[Array]:
+            """Among the trained classes of all outputs, end to end."""
+            firsts = np.cumsum([0, *map(len, self.forest_.classes)]).tolist()
+            found = zip(winners(deciding_votes(self.forest_, table, backend), self.forest_), firsts, strict=False)
+            return [as_given(backend.xp.stack([own + first for own, first in found], axis=1))]
+
+        found = self._walk_rows(X, places)[0]
+        trained = [labels[own] for labels, own in zip(self._all_classes(), self.forest_.classes, strict=True)]
+        return devices.take(np.concatenate(trained), found)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, BaseTrees):
+    class_weight = None  # as scikit-learn's regressors have it
+
+    def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
+        return read_targets(y, n_rows, settings.criterion == POISSON, backend), read_weights(weights, n_rows, backend)
+
+    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+        if not fit.out_of_bag:
+            return {}
+        score = scores.r2(*fit.out_of_bag, settings.oob_score)
+        return {"oob_prediction_": as_given(fit.out_of_bag.votes), "oob_score_": score}
+
+    def predict(self, X: Any) -> Array:
+        """The mean over the trees of the mean target in the row's leaf."""
+        if (votes := few_votes(self, X)) is not None:
+            return as_given(votes)
+        return self._walk_rows(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+
+
+def _one_or_all(per_output: list[Any]) -> Any:
+    return per_output if len(per_output) > 1 else per_output[0]

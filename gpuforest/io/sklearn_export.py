@@ -1,0 +1,260 @@
+"""Turn fitted estimators into scikit-learn's own. No other module uses scikit-learn's private API."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn import ensemble, tree
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+from sklearn.utils.validation import check_is_fitted
+
+from gpuforest_kernels.layout import Array, left_child
+
+from ..inspection.dependence import partial_dependence
+from ..model.forest import Forest
+from ..model.statistics import node_statistics
+from ..runtime.devices import cpu_backend
+
+Class = TypeVar("Class", bound=type)
+
+_NAMESAKES = {
+    family + task: getattr(module, family + task)
+    for module, family in [(ensemble, "RandomForest"), (ensemble, "ExtraTrees"), (tree, "DecisionTree")]
+    for task in ("Classifier", "Regressor")
+}
+_SHARED_ATTRIBUTES = (
+    "n_features_in_",
+    "feature_names_in_",
+    "n_outputs_",
+    "classes_",
+    "n_classes_",
+    "oob_score_",
+    "oob_decision_function_",
+    "oob_prediction_",
+)
+
+# The trees exported so far, by their number. They are never pickled or cloned, and they go when their forest does.
+_exported: WeakKeyDictionary[Forest, dict[int, Any]] = WeakKeyDictionary()
+_unclipped_forests: WeakKeyDictionary[Forest, Forest] = WeakKeyDictionary()
+
+
+class ExportError(ValueError, AttributeError):
+    """scikit-learn cannot express this model. As an AttributeError, it makes `hasattr(model, "estimators_")` False."""
+
+
+def register(cls: Class) -> Class:
+    """Make a class a virtual subclass of its namesake, for the libraries that recognise models by `isinstance`."""
+    _namesake(cls).register(cls)
+    return cls
+
+
+def export(estimator: Any) -> Any:
+    """The fitted scikit-learn estimator of the same name, with the same predictions on float32 input."""
+    forest, namesake = _exportable_forest(estimator), _namesake(type(estimator))
+    stock = namesake()
+    stock.set_params(**_parameters(estimator, stock.get_params()))
+    for name in _SHARED_ATTRIBUTES:
+        if hasattr(estimator, name):
+            setattr(stock, name, copy.deepcopy(getattr(estimator, name)))
+    if issubclass(namesake, tree.BaseDecisionTree):
+        return _give_tree(stock, estimator, 0)
+    stock.n_estimators, stock.estimator_ = forest.n_trees, stock.estimator
+    stock.estimators_ = [export_tree(estimator, index) for index in range(forest.n_trees)]
+    return stock
+
+
+def export_tree(estimator: Any, index: int) -> Any:
+    """One tree as a fitted scikit-learn estimator, with our node numbers.
+
+    As in scikit-learn, a forest's member knows no feature names, and its classes are places in the forest's.
+    """
+    forest, namesake = _exportable_forest(estimator), _namesake(type(estimator))
+    index = range(forest.n_trees)[index]
+    if issubclass(namesake, tree.BaseDecisionTree):
+        return export(estimator)
+    stock = namesake()
+    member = stock.estimator.set_params(**_parameters(estimator, set(stock.estimator_params) - {"random_state"}))
+    member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
+    if forest.classes:
+        counts = _class_counts(estimator)
+        classes = [np.arange(count, dtype=np.float64) for count in counts]
+        member.classes_, member.n_classes_ = (classes, counts) if forest.n_outputs > 1 else (classes[0], counts[0])
+    return _give_tree(member, estimator, index)
+
+
+def _namesake(cls: type) -> Any:
+    for base in cls.__mro__:
+        if base.__name__ in _NAMESAKES:
+            return _NAMESAKES[base.__name__]
+    raise ExportError(f"scikit-learn has no estimator like {cls.__name__}. It has {', '.join(_NAMESAKES)}.")
+
+
+def _fitted_forest(estimator: Any) -> Forest:
+    check_is_fitted(estimator, "forest_")
+    return estimator.forest_
+
+
+def _exportable_forest(estimator: Any) -> Forest:
+    forest = _fitted_forest(estimator)
+    if forest.tree_weights is not None:
+        raise ExportError(
+            "scikit-learn's forests average their trees' probabilities, and would not predict as hard or weighted "
+            "voting does. Use to_treelite(), or fit the model with voting='soft'."
+        )
+    if any(kind not in ("number", "boolean") for kind, _ in forest.columns):
+        raise ExportError(
+            "scikit-learn's trees take only numbers, and cannot split on a set of levels, but this model has "
+            "categories or times among its columns. Use to_treelite(), or fit it on columns that you have encoded."
+        )
+    if forest.needs_float64:
+        raise ExportError(
+            "scikit-learn's trees read X as float32, which merges training values that this model's splits separate. "
+            "Use to_treelite(), or fit it on X.astype('float32'), after subtracting any large offset from its columns."
+        )
+    return forest
+
+
+def _parameters(estimator: Any, names: Any) -> dict[str, Any]:
+    """Copies of those of the estimator's parameters that are among `names`."""
+    shared = {name: value for name, value in estimator.get_params(deep=False).items() if name in names}
+    if shared.get("criterion") == "chi2":  # scikit-learn has no such criterion, and the impurities are Gini's
+        shared["criterion"] = "gini"
+    return copy.deepcopy(shared)
+
+
+def _class_counts(estimator: Any) -> Array:
+    """For each output, with the classes that had no weight. 1 for regression, as in scikit-learn."""
+    forest = estimator.forest_
+    return np.array(estimator.n_classes_ if forest.classes else [1] * forest.n_outputs, np.intp, ndmin=1)
+
+
+def _give_tree(stock: Any, estimator: Any, index: int) -> Any:
+    forest, counts = estimator.forest_, _class_counts(estimator)
+    ours, statistics = forest.tree_nodes(index), node_statistics(forest, index, means=True)
+    is_split, left = ours["child"] > 0, left_child(ours["child"])
+    nodes = np.zeros(len(ours), NODE_DTYPE)
+    nodes["left_child"] = np.where(is_split, left, TREE_LEAF)
+    nodes["right_child"] = np.where(is_split, left + 1, TREE_LEAF)
+    nodes["feature"] = np.where(is_split, ours["feature"], TREE_UNDEFINED)
+    nodes["threshold"] = np.where(is_split, _round_down(ours["value"]), TREE_UNDEFINED)
+    nodes["missing_go_to_left"] = is_split & (ours["child"] == left)
+    nodes["impurity"] = (
+        node_statistics(_unclipped(forest), index).impurities if len(forest.unclipped_values) else statistics.impurities
+    )
+    nodes["n_node_samples"] = statistics.rows
+    nodes["weighted_n_node_samples"] = statistics.weights
+
+    places = forest.classes or ([0],) * forest.n_outputs
+    outputs = np.repeat(range(forest.n_outputs), list(map(len, places)))
+    values = np.zeros((len(nodes), forest.n_outputs, counts.max()))
+    values[:, outputs, np.concatenate(places)] = statistics.means
+
+    stock.max_features_ = estimator.max_features_
+    stock.tree_ = Tree(forest.n_features, counts, forest.n_outputs)
+    depth = int(statistics.depths.max())
+    stock.tree_.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return stock
+
+
+def _unclipped(forest: Forest) -> Forest:
+    if forest not in _unclipped_forests:
+        _unclipped_forests[forest] = forest.unclipped()
+    return _unclipped_forests[forest]
+
+
+def _round_down(thresholds: Array) -> Array:
+    """The greatest float32 at or below each threshold. Every float32 is on the same side of the two."""
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = thresholds.astype(np.float32)
+        return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
+def _cached_tree(estimator: Any, index: int) -> Any:
+    made = _exported.setdefault(_exportable_forest(estimator), {})
+    return made[index] if index in made else made.setdefault(index, export_tree(estimator, index))
+
+
+class Members(Sequence):
+    """A forest's trees as scikit-learn's, each made on first use. A slice, a copy or a pickle of it is a list.
+
+    `dir` and the display in a notebook read every attribute, and a list would make them export the whole forest.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self._numbers = range(_exportable_forest(estimator).n_trees)
+        self._estimator = copy.copy(estimator)  # a later fit leaves these trees as they are
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[number] for number in self._numbers[index]]
+        return _cached_tree(self._estimator, self._numbers[index])
+
+    def __reduce__(self) -> tuple:
+        return list, (self[:],)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} scikit-learn trees, made on first use>"
+
+
+class _Export:
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn estimator that predicts as this one does on float32 input, and shares nothing with it.
+
+        Raises `ExportError` if scikit-learn cannot express the model.
+        """
+        return export(self)
+
+    def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Array:
+        """`partial_dependence` calls this on registered regressors. It needs no export, and so is never refused."""
+        return partial_dependence(_fitted_forest(self), grid, target_features, cpu_backend(vars(self).get("n_jobs")))
+
+
+class ForestExport(_Export):
+    """What scikit-learn's forests show of their trees."""
+
+    @property
+    def estimators_(self) -> Members:
+        """The trees, as fitted scikit-learn estimators. They are copies: to edit them changes no prediction."""
+        return Members(self)
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted scikit-learn tree of the kind in `estimators_`."""
+        return _namesake(type(self))().estimator
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The parameters that those trees take from the forest."""
+        return _namesake(type(self))().estimator_params
+
+    @property
+    def estimator_(self) -> Any:
+        _fitted_forest(self)
+        return self.estimator
+
+    def __len__(self) -> int:
+        return _fitted_forest(self).n_trees
+
+    def __bool__(self) -> bool:
+        """True, fitted or not. Python would otherwise ask `__len__`."""
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+
+class TreeExport(_Export):
+    """What scikit-learn's single trees show of their nodes."""
+
+    @property
+    def tree_(self) -> Tree:
+        """The nodes, as a scikit-learn `Tree`. It is a copy: to edit it changes no prediction."""
+        return _cached_tree(self, 0).tree_

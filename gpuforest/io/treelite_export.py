@@ -1,0 +1,117 @@
+"""A fitted forest as a Treelite model. Nodes keep their numbers, and each tree is written as whole arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest_kernels.layout import SET_LEVELS, Array, Trees
+
+from ..model.forest import Forest
+from ..model.statistics import node_statistics
+
+# Treelite's codes for the kinds of node, and for comparisons.
+LEAF, NUMERICAL, CATEGORICAL = range(3)
+NO_COMPARISON, AT_MOST = 0, 3
+
+
+def to_treelite(forest: Forest, class_counts: list[int]) -> Any:
+    """`class_counts` has each output's number of labels, and is empty for regression."""
+    shape = forest.n_outputs, max(class_counts, default=1)
+    model, voting = _stumps(forest, shape), forest._voting_trees()
+    takes_sets = forest.takes_sets if len(forest.takes_sets) else np.zeros(forest.n_features, np.bool_)
+    for tree in range(forest.n_trees):
+        nodes, statistics = forest.tree_nodes(tree), node_statistics(forest, tree)
+        fields = _split_fields(nodes, takes_sets) | _leaf_fields(nodes, _leaf_votes(forest, voting, tree, shape))
+        present = np.ones(len(nodes), np.uint8)
+        fields.update(data_count=statistics.rows.astype(np.uint64), data_count_present=present)
+        fields.update(sum_hess=statistics.weights, sum_hess_present=present)
+        accessor = model.get_tree_accessor(tree)
+        for name, values in fields.items():
+            if len(values):  # Treelite takes no empty array, and a stump's lists are empty already
+                accessor.set_field(name, np.ascontiguousarray(values))
+    return model
+
+
+def _stumps(forest: Forest, shape: tuple[int, int]) -> Any:
+    """A model with the forest's header, in which each tree is one leaf. A leaf has outputs x classes values."""
+    try:
+        from treelite import model_builder
+    except ImportError as error:
+        raise ImportError("to_treelite() needs Treelite. Install it with `pip install treelite`.") from error
+
+    (n_outputs, n_classes), n_trees = shape, forest.n_trees
+    task = "kMultiClf" if n_classes > 1 else "kRegressor"
+    builder = model_builder.ModelBuilder(
+        threshold_type="float64",
+        leaf_output_type="float64",
+        metadata=model_builder.Metadata(int(forest.n_features), task, True, n_outputs, [n_classes] * n_outputs, shape),
+        tree_annotation=model_builder.TreeAnnotation(
+            n_trees, [-1 if n_outputs > 1 else 0] * n_trees, [-1 if n_classes > 1 else 0] * n_trees
+        ),
+        postprocessor=model_builder.PostProcessorFunc("identity_multiclass" if n_classes > 1 else "identity"),
+        base_scores=[0.0] * (n_outputs * n_classes),
+    )
+    for _ in range(n_trees):
+        builder.start_tree()
+        builder.start_node(0)
+        builder.leaf(0.0 if shape == (1, 1) else [0.0] * (n_outputs * n_classes))
+        builder.end_node()
+        builder.end_tree()
+    return builder.commit()
+
+
+def _split_fields(nodes: Array, takes_sets: Array) -> dict[str, Array]:
+    is_split, left = nodes["child"] > 0, (nodes["child"] - 1) | 1
+    is_set = is_split & takes_sets[np.where(is_split, nodes["feature"], 0)]
+    is_number, default_left = is_split & ~is_set, is_split & (nodes["child"] == left)
+    members = np.unpackbits(nodes["value"][is_set].view(np.uint8), bitorder="little").reshape(-1, SET_LEVELS)
+    sizes = np.zeros(len(nodes), np.uint64)
+    sizes[is_set] = members.sum(axis=1)
+    return {
+        "num_nodes": np.array([len(nodes)], np.int32),
+        "has_categorical_split": np.array([is_set.any()], np.uint8),
+        "node_type": np.select([is_set, is_number], [CATEGORICAL, NUMERICAL], LEAF).astype(np.int8),
+        "cleft": np.where(is_split, left, -1),
+        "cright": np.where(is_split, left + 1, -1),
+        "split_index": np.where(is_split, nodes["feature"], -1),
+        "default_left": default_left.view(np.uint8),
+        "threshold": np.where(is_number, nodes["value"], 0),
+        "cmp": np.where(is_number, AT_MOST, NO_COMPARISON).astype(np.int8),
+        "category_list_right_child": (is_set & default_left).view(np.uint8),
+        "category_list": members.nonzero()[1].astype(np.uint32),
+        "category_list_begin": sizes.cumsum() - sizes,
+        "category_list_end": sizes.cumsum(),
+    }
+
+
+def _leaf_votes(forest: Forest, voting: Trees, tree: int, shape: tuple[int, int]) -> Array:
+    """Leaves x (outputs x classes): votes whose plain mean over the trees is the prediction."""
+    nodes = voting.nodes[voting.node_starts[tree] : voting.node_starts[tree + 1]]
+    leaves = nodes[nodes["child"] < 0]
+    if forest.has_shares:
+        votes, is_pure = np.zeros((len(leaves), forest.n_votes)), leaves["feature"] >= 0
+        votes[is_pure, leaves["feature"][is_pure]] = leaves["value"][is_pure]
+        counts, firsts = leaves["value"][~is_pure].astype(np.int64), ~leaves["feature"][~is_pure]
+        shares = (voting.share_starts[tree] + firsts - counts.cumsum() + counts).repeat(counts)
+        shares += np.arange(len(shares))
+        votes[np.flatnonzero(~is_pure).repeat(counts), voting.share_classes[shares]] = voting.shares[shares]
+    elif forest.classes:
+        whole = 1.0 if forest.tree_weights is None else forest.tree_weights[tree]
+        votes = np.stack([whole - leaves["value"], leaves["value"]][: forest.n_classes], axis=1)
+    else:
+        votes = leaves["value"][:, None]
+
+    places = [output * shape[1] + own for output, own in enumerate(forest.classes)]
+    padded = np.zeros((len(leaves), shape[0] * shape[1]))
+    padded[:, np.concatenate(places) if places else slice(None)] = votes * (forest.n_trees / forest.total_weight)
+    return padded
+
+
+def _leaf_fields(nodes: Array, votes: Array) -> dict[str, Array]:
+    is_leaf, values, sizes = nodes["child"] < 0, np.zeros(len(nodes)), np.zeros(len(nodes), np.uint64)
+    if votes.shape[1] == 1:
+        values[is_leaf], votes = votes[:, 0], votes[:0]
+    else:
+        sizes[is_leaf] = votes.shape[1]
+    ends = sizes.cumsum()
+    return dict(leaf_value=values, leaf_vector=votes.ravel(), leaf_vector_begin=ends - sizes, leaf_vector_end=ends)

@@ -1,0 +1,109 @@
+"""What a fit remembers of its data: enough to refuse other data later, and to replay the bootstraps.
+
+It is a dict of plain values on the host, which is saved with the model.
+"""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend, Result
+from gpuforest_kernels.layout import Array, Sampling, TrainingSet
+
+from ..runtime.blocks import slices
+
+History = dict[str, Any]
+
+SAMPLED_BINS = 2**15
+CACHED_CELLS = 2**16  # the CPU hashes this many values at a time, so that they stay in its cache
+FEWEST_BLOCKS = 16  # that are worth a thread
+_GOLDEN, _MIXER = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64).view(np.int64).tolist()
+
+
+def record(
+    training: TrainingSet, sampling: Sampling, rows: tuple, facts: list[Any], thorough: bool, backend: Backend
+) -> History:
+    """`rows` is (targets, weights or None, the kept rows or None), and `facts` is whatever else must stay the same.
+
+    Every level, target and weight is read, and a sample of the bins. All bins are read if the record is `thorough`,
+    or if there are rows out of bag, which may be brought back to be scored.
+    """
+    (targets, weights, kept), bins = rows, training.bins
+    arrays = bins[:: -(-bins.size // SAMPLED_BINS)], training.constraints, weights
+    checksums = [checksum(array, backend) for array in arrays if array is not None]
+    return {
+        "fingerprint": (*bins.shape, sampling.n_draws, weights is None, zlib.crc32(repr(facts).encode()), *checksums),
+        "levels": checksum(training.levels.values, backend),
+        "bins": _bins_checksum(bins, backend) if thorough or sampling.n_draws else None,
+        "targets": checksum(targets, backend),
+        "n_rows": len(bins),
+        "kept": None if kept is None else backend.download(kept),
+        "n_draws": sampling.n_draws,
+        "odds": backend.download(sampling.odds),
+    }
+
+
+def _mix(bits: Array) -> Array:
+    """In place, in integers that wrap around alike on every device."""
+    bits ^= bits >> 32
+    bits *= _MIXER
+    bits ^= bits >> 29
+    return bits
+
+
+def _by_blocks(function: Callable[[slice], Result], shape: tuple[int, int], backend: Backend) -> list[Result]:
+    """Each thread takes a run of blocks of rows."""
+    blocks = (
+        slices(shape[0], (CACHED_CELLS if backend.xp is np else backend.block_cells) // shape[1]) if shape[0] else []
+    )
+    runs = slices(len(blocks), max(-(-len(blocks) // backend.n_threads), FEWEST_BLOCKS)) if blocks else []
+    return [result for run in backend.map(lambda run: list(map(function, blocks[run])), runs) for result in run]
+
+
+def checksum(array: Array, backend: Backend) -> int:
+    """Of the values and their order."""
+    values = array.ravel()
+
+    def add_up(part: slice) -> int:
+        bits = backend.xp.arange(part.start, part.stop)
+        bits *= _GOLDEN
+        bits += values[part].astype(np.float64, copy=False).view(np.int64)
+        return int(_mix(bits).sum())
+
+    return sum(_by_blocks(add_up, (values.size, 1), backend)) % 2**64
+
+
+def _bins_checksum(bins: Array, backend: Backend) -> int:
+    """Each column has an odd factor, so a change to one bin always changes its row's sum."""
+    factors = backend.upload(_mix(np.arange(1, bins.shape[1] + 1) * _GOLDEN).astype(np.uint32) | 1)
+    sums = _by_blocks(lambda rows: (bins[rows] * factors).sum(axis=1, dtype=np.uint32), bins.shape, backend)
+    return checksum(backend.xp.concatenate(sums), backend)
+
+
+def is_same_table(history: History, training: TrainingSet, backend: Backend) -> bool:
+    """Whether every level and bin is that of a fit with rows out of bag."""
+    is_same = checksum(training.levels.values, backend) == history["levels"]
+    return is_same and _bins_checksum(training.bins, backend) == history["bins"]
+
+
+def is_same_data(first: History, second: History) -> bool:
+    """As far as the less thorough of the two can tell."""
+    has_bins = first["bins"] is not None and second["bins"] is not None
+    return all(first[name] == second[name] for name in ["fingerprint", "levels", "targets", *["bins"] * has_bins])
+
+
+def count_draws(history: History, tree: int, cpu: Backend) -> Array:
+    """How often a tree drew each row that has weight. Without the bootstrap, that is once."""
+    if history["n_draws"] == 0:
+        return np.ones(history["n_rows"], np.int32)
+    odds = np.require(history["odds"], requirements="W")
+    sampling = Sampling(history["n_draws"], odds, np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
+    return cpu.count_draws(sampling, history["n_rows"], history["seeds"][tree : tree + 1])[0]
+
+
+def list_draws(history: History, cpu: Backend) -> list[Array]:
+    """The rows that each tree drew, ascending, with repeats."""
+    rows = np.arange(history["n_rows"], dtype=np.int32) if history["kept"] is None else history["kept"].astype(np.int32)
+    return [np.repeat(rows, count_draws(history, tree, cpu)) for tree in range(len(history["seeds"]))]

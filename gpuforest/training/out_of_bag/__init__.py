@@ -1,0 +1,1 @@
+"""Judge a forest by the rows that each tree never drew."""

@@ -1,0 +1,124 @@
+"""The training rows, brought back to be scored by the trees that never drew them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.layout import Array
+
+from ...data.tables import EVERY, Table
+from ...data.targets import read_labels, read_targets
+from ...model.forest import Forest
+from ...model.training_record import checksum, count_draws, is_same_table
+from ...prediction.voting import LEAST_WEIGHT, class_shares
+from ...runtime.blocks import in_turns
+from ...runtime.devices import HOST
+from ...runtime.progress import Goal, Progress
+from ..binning import bin_table
+
+
+def _refusal(name: str, difference: str) -> ValueError:
+    return ValueError(
+        f"{name} is not the training data: {difference}. Out-of-bag results need the rows that were given to fit, "
+        "unchanged and in the same order."
+    )
+
+
+def training_table(model: Any, table: Table, backend: Backend) -> Table:
+    """The rows of X that had weight in the fit. Raises ValueError unless they bin as they did then."""
+    history, n_rows = model._history_, table.shape[0]
+    if history["n_draws"] == 0:
+        raise ValueError("This forest was fitted with bootstrap=False, so no row is out of bag. Set bootstrap=True.")
+    if (n_given := history["n_given"]) != n_rows:
+        raise _refusal("X", f"it has {n_rows:,} rows, and the fit had {n_given:,}")
+    if history["kept"] is not None:
+        table = table.only(backend.upload(history["kept"]))
+    binned = bin_table(table, backend.xp.empty(0), int(model.max_bins), backend, model.forest_.takes_sets)
+    if not is_same_table(history, binned, backend):
+        raise _refusal("X", "its values or the order of its rows differ, or max_bins has changed since the fit")
+    return table
+
+
+def training_targets(model: Any, y: Any, n_rows: int) -> Array:
+    """Rows that had weight x outputs, on the host: targets, or each label's place among its `Forest.classes`."""
+    forest, kept = model.forest_, model._history_["kept"]
+    targets = read_labels(y, n_rows, HOST) if forest.classes else read_targets(y, n_rows, False, HOST)
+    values = targets.values[EVERY if kept is None else kept]
+    if values.shape[1] != forest.n_outputs:
+        raise _refusal("y", f"it has {values.shape[1]} output(s), and the fit had {forest.n_outputs}")
+    for output, (labels, trained) in enumerate(zip(targets.classes, forest.classes, strict=True)):
+        if labels.tolist() != model._all_classes()[output].tolist():
+            raise _refusal("y", "its classes differ")
+        places = np.full(len(labels), -1)
+        places[trained] = np.arange(len(trained))
+        values[:, output] = places[values[:, output]]
+    if checksum(values, HOST) != model._history_["targets"]:
+        raise _refusal("y", "its values or their order differ")
+    return values
+
+
+class Bags:
+    """The checked training data, whole and dense. Only `block` is on the device."""
+
+    def __init__(self, model: Any, table: Table, y: Any, backend: Backend) -> None:
+        self.forest: Forest = model.forest_
+        self.history, self.backend, self.walked = model._history_, backend, self.forest.on(backend)
+        self.block = backend.xp.ascontiguousarray(training_table(model, table, backend).block(EVERY))
+        self.targets = training_targets(model, y, table.shape[0])
+        if not any(len(self.left_out(tree)) for tree in range(self.forest.n_trees)):
+            raise ValueError(
+                "Every tree drew every row, so none is out of bag. Use more rows or a smaller max_samples."
+            )
+
+    def left_out(self, tree: int) -> Array:
+        return np.flatnonzero(count_draws(self.history, tree, HOST) == 0)
+
+    def take(self, rows: Array) -> Array:
+        """A copy of these rows, on the device."""
+        return self.backend.xp.take(self.block, self.backend.upload(rows), axis=0)
+
+    def votes(self, tree: int, block: Array) -> Array:
+        """As `voting.average_votes`, for a forest of this one tree."""
+        votes, weights = self.backend.xp.zeros((len(block), self.forest.n_votes)), self.forest.tree_weights
+        if len(block):
+            self.backend.add_votes(self.walked, range(tree, tree + 1), block, None, votes)
+        return self.backend.download(votes if weights is None else votes / float(weights[tree]))
+
+    def predictions(self, votes: Array) -> Array:
+        """Rows x outputs, in the form of `targets`."""
+        forest = self.forest
+        if not forest.classes:
+            return votes
+        if not forest.has_shares:
+            return (votes > 0.5).view(np.int8)
+        return np.stack([own.argmax(axis=1) for own in class_shares(votes, forest, list(forest.classes), HOST)], axis=1)
+
+    def errors(self, votes: Array, rows: Array) -> Array:
+        """For each row, whether any of its labels is wrong, or its squared error as a mean over the outputs."""
+        predicted, actual = self.predictions(votes), self.targets.take(rows, axis=0)
+        errors = predicted != actual if self.forest.classes else (predicted - actual) ** 2
+        if self.forest.n_outputs == 1:
+            return errors[:, 0].astype(np.float64, copy=False)
+        return errors.any(axis=1).astype(np.float64) if self.forest.classes else errors.mean(axis=1)
+
+
+def ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array, Array]]:
+    """For each tree in turn, the rows that it left out, and its votes on them."""
+
+    def ballot(tree: int) -> tuple[Array, Array]:
+        rows = bags.left_out(tree)
+        return rows, bags.votes(tree, bags.take(rows))
+
+    n_trees = bags.forest.n_trees
+    return progress.track(in_turns(ballot, range(n_trees), bags.backend), Goal(verb, n_trees, "trees"))
+
+
+def vote_weights(bags: Bags, rows: Array, votes: Array) -> Array:
+    """As in `voting.weigh_out_of_bag`, a weighted vote on a row counts by the tree's accuracy on the other rows."""
+    weights = bags.forest.tree_weights
+    if weights is None or (weights == 1).all():
+        return np.ones(len(rows))
+    is_right = 1 - bags.errors(votes, rows)
+    return np.maximum((is_right.sum() - is_right) / max(len(rows) - 1, 1), LEAST_WEIGHT)

@@ -1,0 +1,1 @@
+"""Find each column's levels, and rank values among them."""

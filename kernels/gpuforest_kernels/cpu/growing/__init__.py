@@ -1,0 +1,1 @@
+"""Grow a tree on one thread, depth first, with eight features to a vector. Start with `grower`."""

@@ -1,0 +1,1 @@
+"""Walk rows through fitted trees."""

@@ -1,0 +1,1 @@
+"""Kernels that never run on a GPU, whichever device grew the trees."""
