@@ -14,7 +14,7 @@ STAGES = {
     "upload X": "gpuforest.data.tables.Table.on",
     "read y": "gpuforest.estimators.tasks.read_labels",
     "find levels": "gpuforest.training.binning.summarise_table",
-    "bin (with finding levels)": "gpuforest.training.fit.bin_table",
+    "bin (with finding levels)": "gpuforest.training.plan.bin_table",
     "draw rows": "gpuforest_kernels.cuda.growing.grower._list_samples",
     "grow levels": "gpuforest_kernels.cuda.growing.grower._grow_levels",
     "assemble trees": "gpuforest_kernels.cuda.growing.grower._assemble",

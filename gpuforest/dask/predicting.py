@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.layout import Array
 
 from ..data.tables import Table, check_columns, read_table
+from ..model.fitted import output_classes
 from ..runtime.devices import HOST
 from .cluster import submit
 from .fitting import by_rows
@@ -29,7 +30,7 @@ def predict(estimator: Any, X: Any, client: Client | None = None) -> Any:
     a Dask array.
     """
     check_is_fitted(estimator)
-    labels = np.concatenate(_classes(estimator)) if is_classifier(estimator) else np.zeros(1)
+    labels = np.concatenate(output_classes(estimator)) if is_classifier(estimator) else np.zeros(1)
     sizes = getattr(estimator, "n_outputs_", 1), np.size(getattr(estimator, "default_quantiles", 0.5))
     example = np.tile(labels[:1], (1, *(size for size in sizes if size > 1)))
     if example.ndim > 2 and isinstance(X, dd.DataFrame):
@@ -45,20 +46,16 @@ def predict_proba(estimator: Any, X: Any, client: Client | None = None) -> Any:
     if not is_classifier(estimator):
         raise TypeError(f"predict_proba needs a classifier. Got a {type(estimator).__name__}.")
     check_is_fitted(estimator)
-    classes = _classes(estimator)
+    classes = output_classes(estimator)
     shares = _by_partition(estimator, X, _predict_shares, np.zeros((1, sum(map(len, classes)))), client)
     outputs, start = [], 0
     for labels in classes:
-        own, start = range(start, start + len(labels)), start + len(labels)
+        span, start = range(start, start + len(labels)), start + len(labels)
         if isinstance(shares, da.Array):
-            outputs.append(shares[:, own.start : own.stop])
+            outputs.append(shares[:, span.start : span.stop])
         else:
-            outputs.append(shares.map_partitions(_name_classes, list(own), labels.tolist()))
+            outputs.append(shares.map_partitions(_name_classes, list(span), labels.tolist()))
     return outputs if len(outputs) > 1 else outputs[0]
-
-
-def _classes(estimator: Any) -> list[Array]:
-    return estimator.classes_ if isinstance(estimator.classes_, list) else [estimator.classes_]
 
 
 def _name_classes(shares: pd.DataFrame, places: list[int], labels: list[Any]) -> pd.DataFrame:

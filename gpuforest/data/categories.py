@@ -153,8 +153,13 @@ def _as_array(levels: list[Any]) -> Array:
     return array.astype(np.float64) if array.dtype == object else array
 
 
+def level_codes(levels: list[Any]) -> dict[Any, float]:
+    """The number that the trees see for each level, and for a missing one."""
+    return {None: np.nan} | dict(zip(levels, range(len(levels)), strict=True))
+
+
 def _codes(distinct: Distinct, levels: list[Any], unseen: float) -> Array:
-    known = dict(zip(levels, range(len(levels)), strict=True)) | {None: np.nan}
+    known = level_codes(levels)
     codes = [known.get(value, unseen) for value in distinct.values]
     return np.array(codes, np.float32 if len(levels) <= 2**24 else np.float64)[distinct.places]
 

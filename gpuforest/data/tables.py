@@ -118,6 +118,12 @@ class Table:
         """Some rows of a table that has all of its own."""
         return replace(self, kept=rows, shape=(len(rows), self.shape[1]))
 
+    def finite_block(self, rows: slice) -> Array:
+        block = self.block(rows)
+        if self.backend.has_infinity(block):
+            self.refuse_infinities(self.backend.xp.isinf(block).any(axis=0))
+        return block
+
     def refuse_infinities(self, infinite: Array, first_column: int = 0) -> None:
         """`infinite` flags the columns, from `first_column` on, in which there is one."""
         if infinite.any():

@@ -1,6 +1,5 @@
-"""What every estimator shares: fitting, and walking rows through the trees on the right device."""
+"""What every estimator shares: the way into a fit and into a prediction, and saving."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,17 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import MAX_ROWS, Array
 
-from ..data.categories import match_columns
 from ..data.tables import Table, check_columns, read_table
 from ..data.targets import Targets
 from ..inspection.impurity import impurity_importances
 from ..io.model_file import save
 from ..io.treelite_export import to_treelite
 from ..model.forest import Forest
+from ..model.training_record import TrainingRecord
+from ..prediction.dispatch import ArraysJob, predict_by_stretch, predict_whole, read_rows
 from ..prediction.voting import find_leaves
 from ..runtime import devices
-from ..runtime.blocks import slices
-from ..runtime.devices import HOST
 from ..runtime.warning import warn
 from ..training.executor import Executor, Runner, run_here
 from ..training.fit import Fit, train
@@ -31,8 +29,6 @@ from .presentation import Presentation
 
 # What one fit may give an estimator and the next may not.
 _OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_", "_oob_metric_"}
-# The votes on a stretch of rows, and the few arrays that are made from them, take about this many blocks of float64.
-VOTE_BLOCKS = 4
 
 
 class Estimator(Presentation, BaseEstimator):
@@ -57,7 +53,9 @@ class BaseTrees(MultiOutputMixin, Estimator):
     forest_: Forest
     device_: str
     device_reason_: str
-    _history_: dict[str, Any]
+    max_bins: int
+    n_features_in_: int
+    _history_: TrainingRecord
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -106,47 +104,19 @@ class BaseTrees(MultiOutputMixin, Estimator):
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return Fit(self.forest_, self._history_)
 
-    def _walk(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
-        """Run a job on X. Its results go to the device that X is on."""
+    def _read_rows(self, X: Any) -> Table:
         check_is_fitted(self, "forest_")
         check_values(self, "device", "n_jobs")
-        table = read_table(X)
-        check_columns(table, self)
-        table = match_columns(table, self.forest_.columns)
-        work = devices.predict_work(*table.shape, self.forest_.n_trees)
-        choice = devices.choose(self.device, self.n_jobs, work, table.gpu, insist=False)
+        return read_rows(self, X)
 
-        def run(backend: Backend) -> list[Array]:
-            results = job(table.on(backend), backend)
-            if table.gpu is not None:
-                return results
-            return [result if isinstance(result, np.ndarray) else backend.download(result) for result in results]
-
-        return [devices.send(result, table.gpu) for result in devices.run(run, choice, self.device, self.n_jobs)[0]]
-
-    def _walk_rows(self, X: Any, job: Callable[[Table, Backend], list[Array]]) -> list[Array]:
-        """As `_walk`, for results with a row for each of X's. Only those take memory for all rows at once."""
-
-        def in_stretches(table: Table, backend: Backend) -> list[Array]:
-            n_rows, wholes = table.shape[0], list[Array]()
-            most = VOTE_BLOCKS * backend.block_cells // (self.forest_.n_votes + 4)
-            if n_rows <= most:
-                return job(table, backend)
-            home = HOST if table.gpu is None else backend
-            for rows in slices(n_rows, most):
-                results = job(table.only(range(n_rows)[rows]), backend)
-                wholes = wholes or [home.xp.empty((n_rows, *own.shape[1:]), own.dtype) for own in results]
-                for whole, own in zip(wholes, results, strict=True):
-                    whole[rows] = home.upload(own)
-            return wholes
-
-        return self._walk(X, in_stretches)
+    def _predict(self, X: Any, job: ArraysJob) -> list[Array]:
+        return predict_by_stretch(self, self._read_rows(X), job)
 
     def _leaves(self, X: Any) -> Array:
         def find(table: Table, backend: Backend) -> list[Array]:
             return [find_leaves(self.forest_.on(backend), range(self.forest_.n_trees), table, backend).astype(np.intp)]
 
-        return self._walk(X, find)[0]
+        return predict_whole(self, self._read_rows(X), find)[0]
 
     @property
     def feature_importances_(self) -> Array:

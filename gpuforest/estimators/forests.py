@@ -11,7 +11,6 @@ from ..io.sklearn_export import ForestExport, register
 from ..model.training_record import list_draws
 from ..prediction.paths import decision_path
 from ..runtime.devices import HOST
-from .base import BaseTrees
 from .inspection import Inspection
 from .tasks import Classifier, Regressor
 
@@ -36,7 +35,7 @@ _OWN_PARAMETERS = """
     """
 
 
-class BaseForest(Inspection, ForestExport, BaseTrees):
+class BaseForest(ForestExport, Inspection):
     def apply(self, X: Any) -> Array:
         """Rows x trees: the leaf that each row ends at, as its node's number in `estimators_[i].tree_`."""
         return self._leaves(X)

@@ -110,8 +110,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         table = match_columns(table, tuple(zip(self.kinds_, levels, strict=True)), UNSEEN).on(HOST)
         ends = np.empty(table.shape[0], np.intp)
         for rows in slices(len(ends), HOST.block_cells // table.shape[1]):
-            values = np.asfortranarray(table.block(rows), np.float64)
-            table.refuse_infinities(np.isinf(values).any(axis=0))
+            values = np.asfortranarray(table.finite_block(rows), np.float64)
             kernels.walk_id3(self.nodes_, values, ends[rows])
         return ends
 

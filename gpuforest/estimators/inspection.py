@@ -1,13 +1,13 @@
 """The forests' methods that look inside them."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import Array
+from gpuforest_kernels.backend import Backend, Result
 
 from ..data.tables import Table
 from ..inspection.curve import OutOfBagCurve, out_of_bag_curve
@@ -15,19 +15,25 @@ from ..inspection.leaf_index import leaves_on_host
 from ..inspection.neighbors import Neighbors, nearest
 from ..inspection.permutation import PermutationImportance, permutation_importance
 from ..inspection.shapley import expected_value, shap_values
-from ..model.forest import Forest
-from ..prediction.dispatch import answer
+from ..model.fitted import output_classes
+from ..prediction.dispatch import run_on_rows
 from ..runtime.devices import cpu_backend
 from ..runtime.progress import Progress
 from ..training.out_of_bag.replay import Bags
 from ..training.sampling import draw_seeds
+from .base import BaseTrees
 
 
-class Inspection:
+class Inspection(BaseTrees):
     """All results are on the host."""
 
-    forest_: Forest
-    n_jobs: int | None
+    verbose: int
+
+    def _answer(self, X: Any, job: Callable[[Table, Backend, Progress], Result]) -> Result:
+        def run(table: Table, backend: Backend) -> Result:
+            return job(table, backend, Progress(bool(self.verbose), backend.name))
+
+        return run_on_rows(self, self._read_rows(X), run)
 
     def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = 0) -> PermutationImportance:
         """How much a tree's error on the rows that it never drew grows, on average, when a feature is shuffled.
@@ -40,14 +46,14 @@ class Inspection:
             names = np.array(getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])]), object)
             return permutation_importance(bags, names, draw_seeds(random_state, bags.forest.n_trees), progress)
 
-        return answer(self, X, job)
+        return self._answer(X, job)
 
     def oob_curve(self, X: Any, y: Any) -> OutOfBagCurve:
         """The out-of-bag error after each tree, with the trees' strength and mean correlation.
 
         X and y must be the training data.
         """
-        return answer(self, X, lambda table, backend, shown: out_of_bag_curve(Bags(self, table, y, backend), shown))
+        return self._answer(X, lambda table, backend, shown: out_of_bag_curve(Bags(self, table, y, backend), shown))
 
     def shap_values(self, X: Any) -> Any:
         """Each feature's part in each prediction, by exact path-dependent TreeSHAP. It runs on the CPU.
@@ -57,15 +63,15 @@ class Inspection:
         """
 
         def job(table: Table, backend: Backend, progress: Progress) -> Any:
-            return shap_values(self.forest_, _classes(self), table, cpu_backend(self.n_jobs), progress)
+            return shap_values(self.forest_, output_classes(self), table, cpu_backend(self.n_jobs), progress)
 
-        return answer(self, X, job)
+        return self._answer(X, job)
 
     @property
     def expected_value_(self) -> Any:
         """The prediction that `shap_values` start from: the mean over the leaves, by their training weight."""
         check_is_fitted(self, "forest_")
-        return expected_value(self.forest_, _classes(self))
+        return expected_value(self.forest_, output_classes(self))
 
     def neighbors(self, X: Any, reference: Any, k: int = 5) -> Neighbors:
         """For each row of X, the k rows of `reference` that end at the same leaf in the most trees."""
@@ -73,7 +79,7 @@ class Inspection:
             raise ValueError(f"k must be an int of at least 1. Got {k!r}.")
         check_is_fitted(self, "forest_")
         try:
-            known = answer(self, reference, lambda table, backend, _: leaves_on_host(self.forest_, table, backend))
+            known = self._answer(reference, lambda table, backend, _: leaves_on_host(self.forest_, table, backend))
         except ValueError as error:  # which calls it X
             raise ValueError(f"In reference: {error}") from error
         if k > len(known):
@@ -83,8 +89,4 @@ class Inspection:
             leaves = known if X is reference else leaves_on_host(self.forest_, table, backend)
             return nearest(self.forest_, leaves, known, int(k), cpu_backend(self.n_jobs), progress)
 
-        return answer(self, X, job)
-
-
-def _classes(model: Any) -> list[Array]:
-    return model._all_classes() if model.forest_.classes else []
+        return self._answer(X, job)

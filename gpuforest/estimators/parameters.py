@@ -13,9 +13,8 @@ from gpuforest_kernels.layout import (
     MAX_LEVELS,
 )
 
+from ..model.criteria import CRITERIA
 from ..training.settings import (
-    CLASS_CRITERIA,
-    REGRESSION_CRITERIA,
     Settings,
     is_flag,
     is_whole,
@@ -104,7 +103,7 @@ def check_values(estimator: Any, *names: str) -> None:
 def read_settings(estimator: Any, splitter: str) -> Settings:
     given = {name: getattr(estimator, name) for name in Settings.__annotations__ if name in vars(estimator)}
     check_values(estimator, *(name for name in given if name in _ALLOWED))
-    criteria = CLASS_CRITERIA if is_classifier(estimator) else REGRESSION_CRITERIA
+    criteria = {name: entry for name, entry in CRITERIA.items() if entry.classifies == is_classifier(estimator)}
     if _matches(estimator.criterion, "absolute_error"):
         raise ValueError(
             "criterion='absolute_error' is not supported: it needs medians, which sums over a histogram cannot give. "

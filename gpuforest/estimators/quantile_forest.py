@@ -13,7 +13,7 @@ from ..data.targets import as_given, read_targets, read_weights
 from ..inspection import quantiles as pooled
 from ..inspection.leaf_index import leaves_on_host
 from ..io.model_file import storable
-from ..prediction.dispatch import answer
+from ..prediction.dispatch import predict_whole
 from ..runtime.devices import HOST, cpu_backend
 from ..runtime.progress import Progress
 from ..runtime.warning import warn
@@ -70,7 +70,7 @@ class RandomForestQuantileRegressor(RandomForestRegressor):
         _read_levels(self.default_quantiles, "default_quantiles")
         grown = copy.copy(self)  # so that a fit that fails or is interrupted changes nothing
         RandomForestRegressor.fit(grown, X, y, sample_weight)
-        leaves = answer(grown, X, lambda table, backend, _: leaves_on_host(grown.forest_, table, backend))
+        leaves = grown._answer(X, lambda table, backend, _: leaves_on_host(grown.forest_, table, backend))
         targets, weights = read_targets(y, len(leaves), False, HOST), read_weights(sample_weight, len(leaves), HOST)
         grown._training_rows_ = pooled.remember(grown.forest_, grown._history_, leaves, targets.values, weights)
         grown._index()
@@ -103,7 +103,7 @@ class RandomForestQuantileRegressor(RandomForestRegressor):
                 warn(f"{n_unknown:,} rows were never out of bag, and get NaN. {MEND}")
             return [backend.upload(np.ascontiguousarray(as_given(values if len(levels) > 1 else values[:, :, 0])))]
 
-        return self._walk(X, job)[0]
+        return predict_whole(self, self._read_rows(X), job)[0]
 
 
 def _read_levels(quantiles: Any, name: str) -> Array | None:

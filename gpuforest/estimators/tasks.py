@@ -7,10 +7,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import POISSON, Array
+from gpuforest_kernels.layout import Array
 
 from ..data.tables import Table
 from ..data.targets import Targets, as_given, narrowed, read_labels, read_targets, read_weights, weigh_classes
+from ..model.fitted import output_classes
 from ..prediction.few_rows import few_votes
 from ..prediction.voting import average_votes, class_shares, deciding_votes, winners
 from ..runtime import devices
@@ -42,23 +43,20 @@ class Classifier(ClassifierMixin, BaseTrees):
             attributes["oob_decision_function_"] = np.stack(list(padded), axis=2) if len(shares) > 1 else shares[0]
         return attributes
 
-    def _all_classes(self) -> list[Array]:
-        return self.classes_ if self.forest_.n_outputs > 1 else [self.classes_]
-
     def _shares(self, table: Table, backend: Backend) -> list[Array]:
-        return class_shares(average_votes(self.forest_, table, backend), self.forest_, self._all_classes(), backend)
+        return class_shares(average_votes(self.forest_, table, backend), self.forest_, output_classes(self), backend)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes, in the order of `classes_`. A list of arrays with several outputs."""
         if (votes := few_votes(self, X)) is not None:
-            return _one_or_all(class_shares(votes, self.forest_, self._all_classes(), HOST))
-        return _one_or_all(self._walk_rows(X, self._shares))
+            return _one_or_all(class_shares(votes, self.forest_, output_classes(self), HOST))
+        return _one_or_all(self._predict(X, self._shares))
 
     def predict_log_proba(self, X: Any) -> Any:
         def logarithms(table: Table, backend: Backend) -> list[Array]:
             return [backend.xp.log(shares) for shares in self._shares(table, backend)]
 
-        return _one_or_all(self._walk_rows(X, logarithms))
+        return _one_or_all(self._predict(X, logarithms))
 
     def predict(self, X: Any) -> Array:
         """The most probable class. Labels that a GPU cannot hold, such as strings, always come as a host array."""
@@ -69,10 +67,10 @@ class Classifier(ClassifierMixin, BaseTrees):
             """Among the trained classes of all outputs, end to end."""
             firsts = np.cumsum([0, *map(len, self.forest_.classes)]).tolist()
             found = zip(winners(deciding_votes(self.forest_, table, backend), self.forest_), firsts, strict=False)
-            return [as_given(backend.xp.stack([own + first for own, first in found], axis=1))]
+            return [as_given(backend.xp.stack([winner + first for winner, first in found], axis=1))]
 
-        found = self._walk_rows(X, places)[0]
-        trained = [labels[own] for labels, own in zip(self._all_classes(), self.forest_.classes, strict=True)]
+        found = self._predict(X, places)[0]
+        trained = [labels[indices] for labels, indices in zip(output_classes(self), self.forest_.classes, strict=True)]
         return devices.take(np.concatenate(trained), found)
 
     def __sklearn_tags__(self) -> Tags:
@@ -85,7 +83,7 @@ class Regressor(RegressorMixin, BaseTrees):
     class_weight = None  # as scikit-learn's regressors have it
 
     def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
-        return read_targets(y, n_rows, settings.criterion == POISSON, backend), read_weights(weights, n_rows, backend)
+        return read_targets(y, n_rows, settings.criterion.needs_counts, backend), read_weights(weights, n_rows, backend)
 
     def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
         if not fit.out_of_bag:
@@ -97,7 +95,7 @@ class Regressor(RegressorMixin, BaseTrees):
         """The mean over the trees of the mean target in the row's leaf."""
         if (votes := few_votes(self, X)) is not None:
             return as_given(votes)
-        return self._walk_rows(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+        return self._predict(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
 
 
 def _one_or_all(per_output: list[Any]) -> Any:

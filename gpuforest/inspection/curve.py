@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest_kernels.layout import Array
 
 from ..runtime.progress import Progress
-from ..training.out_of_bag.replay import Bags, ballots, vote_weights
+from ..training.out_of_bag.replay import Bags, RunningVotes, ballots
 
 
 class OutOfBagCurve(NamedTuple):
@@ -19,17 +19,15 @@ class OutOfBagCurve(NamedTuple):
 
 
 def out_of_bag_curve(bags: Bags, progress: Progress) -> OutOfBagCurve:
-    forest, n_rows = bags.forest, len(bags.targets)
-    votes, weights, row_errors = np.zeros((n_rows, forest.n_votes)), np.zeros(n_rows), np.zeros(n_rows)
-    errors, trees = np.empty(forest.n_trees), _Margins(bags) if forest.classes else _Residuals(bags)
-    for tree, (rows, own) in enumerate(ballots(bags, progress, "scored")):
-        weight = vote_weights(bags, rows, own)
-        votes[rows] = sums = votes.take(rows, axis=0) + own * weight[:, None]
-        weights[rows] = totals = weights.take(rows) + weight
-        row_errors[rows] = bags.errors(sums / totals[:, None], rows)
-        errors[tree] = row_errors.sum() / (np.count_nonzero(weights) or np.nan)
+    forest, running = bags.forest, RunningVotes(bags)
+    trees = _Margins(bags) if forest.classes else _Residuals(bags)
+    row_errors, errors = np.zeros(len(bags.targets)), np.empty(forest.n_trees)
+    for tree, (rows, votes) in enumerate(ballots(bags, progress, "scored")):
+        running.add(rows, votes)
+        row_errors[rows] = bags.errors(running.means(rows), rows)
+        errors[tree] = row_errors.sum() / (np.count_nonzero(running.weights) or np.nan)
         if len(rows):
-            trees.add(rows, own)
+            trees.add(rows, votes)
     with np.errstate(invalid="ignore", divide="ignore"):  # trees that never err have no correlation
         strength, correlation = (float(np.mean(per_output)) for per_output in trees.summary(progress))
     metric = "misclassification rate" if forest.classes else "mean squared error"
@@ -45,7 +43,9 @@ class _Margins:
 
     def __init__(self, bags: Bags) -> None:
         self.bags = bags
-        self.tallies = [np.zeros((len(bags.targets), max(len(own), 2)), np.int32) for own in bags.forest.classes]
+        self.tallies = [
+            np.zeros((len(bags.targets), max(len(trained), 2)), np.int32) for trained in bags.forest.classes
+        ]
 
     def add(self, rows: Array, votes: Array) -> None:
         for tally, named in zip(self.tallies, self.bags.predictions(votes).T, strict=True):

@@ -6,6 +6,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.host.statistics import add_dependence
 from gpuforest_kernels.layout import Array
 
+from ..data.categories import level_codes
 from ..model.forest import Forest
 from ..model.statistics import node_statistics
 
@@ -18,8 +19,8 @@ def partial_dependence(forest: Forest, grid: Array, features: Array, cpu: Backen
     grid, columns = np.array(grid, object), np.full(forest.n_features, -1)
     for values, feature in zip(grid.T, features if forest.columns else (), strict=False):
         if (levels := forest.columns[feature][1]) is not None:
-            places = {level: place for place, level in enumerate(levels.tolist())}
-            values[:] = [places.get(value, np.nan) for value in values]
+            codes = level_codes(levels.tolist())
+            values[:] = [codes.get(value, np.nan) for value in values]
     points = np.array(grid, np.float64, order="C"), np.array(forest.takes_sets)
     columns[features] = np.arange(len(features))
 

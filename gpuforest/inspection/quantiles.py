@@ -11,7 +11,7 @@ from gpuforest_kernels.layout import Array
 
 from ..data.tables import EVERY
 from ..model.forest import Forest
-from ..model.training_record import History, count_draws
+from ..model.training_record import TrainingRecord, count_draws
 from ..runtime.devices import HOST
 from ..runtime.progress import Progress
 from .leaf_index import group, join, pool
@@ -30,7 +30,9 @@ class Index(NamedTuple):
 _indexes: WeakKeyDictionary[Forest, Index] = WeakKeyDictionary()
 
 
-def remember(forest: Forest, history: History, leaves: Array, targets: Array, weights: Array | None) -> dict[str, Any]:
+def remember(
+    forest: Forest, history: TrainingRecord, leaves: Array, targets: Array, weights: Array | None
+) -> dict[str, Any]:
     """What a model keeps of the training rows that have weight. With the bootstrap, weights act through the draws."""
     kept = EVERY if history["kept"] is None else history["kept"]
     narrow = np.min_scalar_type(np.diff(forest.trees.node_starts).max())
@@ -41,7 +43,7 @@ def remember(forest: Forest, history: History, leaves: Array, targets: Array, we
     }
 
 
-def index_of(forest: Forest, history: History, training: dict[str, Any], cpu: Backend) -> Index:
+def index_of(forest: Forest, history: TrainingRecord, training: dict[str, Any], cpu: Backend) -> Index:
     def index_tree(tree: int) -> tuple[tuple[Array, Array], Array]:
         counts, leaves = count_draws(history, tree, HOST), training["leaves"][tree]
         starts, rows = group(forest, tree, leaves, np.flatnonzero(counts != 0))
@@ -57,7 +59,7 @@ def index_of(forest: Forest, history: History, training: dict[str, Any], cpu: Ba
     return _indexes[forest]
 
 
-def drop_in_bag(leaves: Array, history: History, cpu: Backend) -> None:
+def drop_in_bag(leaves: Array, history: TrainingRecord, cpu: Backend) -> None:
     """Set the training rows' leaves to -1 in the trees that drew them."""
 
     def drop(tree: int) -> None:

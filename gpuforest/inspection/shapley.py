@@ -46,8 +46,7 @@ def shap_values(forest: Forest, classes: list[Array], table: Table, cpu: Backend
     values = np.zeros((n_rows, n_features, forest.n_votes))
 
     def explain(rows: slice) -> Iterator[int]:
-        block = table.backend.download(table.block(rows))
-        table.refuse_infinities(np.isinf(block).any(axis=0))
+        block = table.backend.download(table.finite_block(rows))
         columns, sums = np.array(block.T, np.float64, order="C"), np.zeros((n_features, forest.n_votes, len(block)))
         for tree, own in enumerate(in_turns(partial(_tree_values, voters, columns), range(forest.n_trees), cpu)):
             sums += weights[tree] * own

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.host.id3 import LEAF
-from gpuforest_kernels.layout import CHI2, MAX_ROWS, Array
+from gpuforest_kernels.layout import MAX_ROWS, Array
 
+from ..model.criteria import find_criterion
 from ..model.forest import Forest
+from ..model.training_record import TrainingRecord
 
 KINDS = "number", "boolean", "date", "datetime", "time", "duration", "category"
 
@@ -43,9 +45,10 @@ def _are_levels(values: Any) -> bool:
 def check_facts(forest: Forest) -> None:
     """All of a forest that its trees are checked against."""
     require(_is_integer(forest.n_features, 1) and _is_integer(forest.n_outputs, 1), "the model's shape is not valid")
-    require(_is_integer(forest.criterion, 0, CHI2), "the criterion is unknown")
     classes, merged, columns = forest.classes, forest.merged, forest.columns
     require(isinstance(classes, tuple) and len(classes) in (0, forest.n_outputs), "the classes do not fit the outputs")
+    require(_is_integer(forest.criterion, 0), "the criterion is unknown")
+    find_criterion(forest.criterion, bool(classes))
     require(all(_ascends(own, np.integer, 0) for own in classes), "the classes are not in order")
     require(merged.dtype == np.float64 and merged.shape[1:] == (3,), "the merged values are not valid")
     require(isinstance(columns, tuple) and len(columns) in (0, forest.n_features), "the columns do not fit the trees")
@@ -81,7 +84,7 @@ def _check_names(model: Any) -> None:
         require(_is_vector(model.feature_names_in_, None, model.n_features_in_), "the names do not fit the columns")
 
 
-def _check_history(history: dict[str, Any], n_trees: int) -> None:
+def _check_history(history: TrainingRecord, n_trees: int) -> None:
     """A kernel replays the draws from it."""
     n_rows, kept, odds = history["n_rows"], history["kept"], history["odds"]
     require(_is_integer(n_rows, 1, MAX_ROWS) and _is_integer(history["n_draws"], 0, MAX_ROWS), "too many rows")
@@ -91,7 +94,8 @@ def _check_history(history: dict[str, Any], n_trees: int) -> None:
     require(kept is None or kept[-1] < history["n_given"], "the kept rows are not among the rows")
     require(_is_vector(odds, np.int64, 0) or _ascends(odds, np.int64, 1, n_rows), "the rows' odds are not valid")
     require(isinstance(history["fingerprint"], tuple), "the fingerprint is not valid")
-    require(all(isinstance(history[name], int | None) for name in ("levels", "bins", "targets")), "a checksum is amiss")
+    checksums = history["levels"], history["bins"], history["targets"]
+    require(all(isinstance(checksum, int | None) for checksum in checksums), "a checksum is amiss")
 
 
 def check_training_rows(rows: dict[str, Any], forest: Forest, n_rows: int) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest_kernels.layout import NODE, Array, Trees
 
 from ..model.forest import Forest
+from ..model.leaves import mixed_leaves
 from .model_checks import require, within
 
 # Trees are unpacked in groups of about this many nodes, so that the passes over them stay in cache.
@@ -100,13 +101,12 @@ def unpack(tensors: dict[str, Array], forest: Forest) -> Trees:
     nodes = np.empty(len(roles), NODE)
     cuts = np.unique(np.append(starts.searchsorted(np.arange(0, len(roles), GROUP_NODES)), len(counts)))
     for first, stop in pairwise(cuts):
-        part, own_starts = slice(starts[first], starts[stop]), starts[first : stop + 1] - starts[first]
+        part, group_starts = slice(starts[first], starts[stop]), starts[first : stop + 1] - starts[first]
         _check_features(features[part], roles[part] >= 0, forest)
-        nodes["child"][part] = _children(roles[part], own_starts)
+        nodes["child"][part] = _children(roles[part], group_starts)
         nodes["value"][part], nodes["feature"][part] = values[part], features[part]
         if forest.has_shares:
-            mixed = np.flatnonzero(features[part] < 0)
-            _check_shares(nodes[part], mixed, own_starts, share_starts[first : stop + 1] - share_starts[first])
+            _check_shares(nodes[part], group_starts, share_starts[first : stop + 1] - share_starts[first])
     return Trees(
         starts,
         share_starts,
@@ -155,12 +155,12 @@ def _check_features(features: Array, is_split: Array, forest: Forest) -> None:
     require(is_valid, "a leaf is of an unknown class")
 
 
-def _check_shares(nodes: Array, mixed: Array, starts: Array, share_starts: Array) -> None:
+def _check_shares(nodes: Array, starts: Array, share_starts: Array) -> None:
     """The leaves that have shares must divide their own tree's among them."""
-    leaves, per_tree = nodes.take(mixed), np.diff(mixed.searchsorted(starts))
-    counts, problem = leaves["value"], "a leaf points outside its shares"
-    firsts = share_starts[:-1].repeat(per_tree) + ~leaves["feature"]
-    require(((counts >= 1) & (counts <= share_starts[1:].repeat(per_tree) - firsts)).all(), problem)
+    mixed, firsts, counts = mixed_leaves(nodes, starts, share_starts)
+    stops = share_starts[1:].repeat(np.diff(mixed.searchsorted(starts)))
+    problem = "a leaf points outside its shares"
+    require(((counts >= 1) & (counts <= stops - firsts)).all(), problem)
     whole = counts.astype(np.int64)
     begins, ends = np.zeros((2, share_starts[-1] + 1), np.bool_)
     begins[firsts] = begins[-1] = ends[firsts + whole] = ends[0] = True

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.layout import Array, left_child
 
 from ..inspection.dependence import partial_dependence
+from ..model.criteria import CRITERIA
 from ..model.forest import Forest
 from ..model.statistics import node_statistics
 from ..runtime.devices import cpu_backend
@@ -119,8 +120,8 @@ def _exportable_forest(estimator: Any) -> Forest:
 def _parameters(estimator: Any, names: Any) -> dict[str, Any]:
     """Copies of those of the estimator's parameters that are among `names`."""
     shared = {name: value for name, value in estimator.get_params(deep=False).items() if name in names}
-    if shared.get("criterion") == "chi2":  # scikit-learn has no such criterion, and the impurities are Gini's
-        shared["criterion"] = "gini"
+    if criterion := CRITERIA.get(shared.get("criterion", "")):
+        shared["criterion"] = criterion.exported_as or shared["criterion"]
     return copy.deepcopy(shared)
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest_kernels.layout import SET_LEVELS, Array, Trees
+from gpuforest_kernels.layout import SET_LEVELS, Array, Trees, left_child
 
 from ..model.forest import Forest
+from ..model.leaves import dense_shares
 from ..model.statistics import node_statistics
 
 # Treelite's codes for the kinds of node, and for comparisons.
@@ -17,7 +18,7 @@ NO_COMPARISON, AT_MOST = 0, 3
 def to_treelite(forest: Forest, class_counts: list[int]) -> Any:
     """`class_counts` has each output's number of labels, and is empty for regression."""
     shape = forest.n_outputs, max(class_counts, default=1)
-    model, voting = _stumps(forest, shape), forest._voting_trees()
+    model, voting = _stumps(forest, shape), forest.voting_trees()
     takes_sets = forest.takes_sets if len(forest.takes_sets) else np.zeros(forest.n_features, np.bool_)
     for tree in range(forest.n_trees):
         nodes, statistics = forest.tree_nodes(tree), node_statistics(forest, tree)
@@ -61,7 +62,7 @@ def _stumps(forest: Forest, shape: tuple[int, int]) -> Any:
 
 
 def _split_fields(nodes: Array, takes_sets: Array) -> dict[str, Array]:
-    is_split, left = nodes["child"] > 0, (nodes["child"] - 1) | 1
+    is_split, left = nodes["child"] > 0, left_child(nodes["child"])
     is_set = is_split & takes_sets[np.where(is_split, nodes["feature"], 0)]
     is_number, default_left = is_split & ~is_set, is_split & (nodes["child"] == left)
     members = np.unpackbits(nodes["value"][is_set].view(np.uint8), bitorder="little").reshape(-1, SET_LEVELS)
@@ -89,19 +90,14 @@ def _leaf_votes(forest: Forest, voting: Trees, tree: int, shape: tuple[int, int]
     nodes = voting.nodes[voting.node_starts[tree] : voting.node_starts[tree + 1]]
     leaves = nodes[nodes["child"] < 0]
     if forest.has_shares:
-        votes, is_pure = np.zeros((len(leaves), forest.n_votes)), leaves["feature"] >= 0
-        votes[is_pure, leaves["feature"][is_pure]] = leaves["value"][is_pure]
-        counts, firsts = leaves["value"][~is_pure].astype(np.int64), ~leaves["feature"][~is_pure]
-        shares = (voting.share_starts[tree] + firsts - counts.cumsum() + counts).repeat(counts)
-        shares += np.arange(len(shares))
-        votes[np.flatnonzero(~is_pure).repeat(counts), voting.share_classes[shares]] = voting.shares[shares]
+        votes = dense_shares(voting, tree, forest.n_votes)
     elif forest.classes:
         whole = 1.0 if forest.tree_weights is None else forest.tree_weights[tree]
         votes = np.stack([whole - leaves["value"], leaves["value"]][: forest.n_classes], axis=1)
     else:
         votes = leaves["value"][:, None]
 
-    places = [output * shape[1] + own for output, own in enumerate(forest.classes)]
+    places = [output * shape[1] + trained for output, trained in enumerate(forest.classes)]
     padded = np.zeros((len(leaves), shape[0] * shape[1]))
     padded[:, np.concatenate(places) if places else slice(None)] = votes * (forest.n_trees / forest.total_weight)
     return padded

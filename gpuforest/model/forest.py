@@ -10,8 +10,11 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Model, Trees, many_classes
 
+from .leaves import winning_classes
+
 FORMAT = 1  # of the model file, and of the pickled state
 FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns", "unclipped_values"
+_STARTS = "node_starts", "share_starts"
 
 
 def takes_sets(columns: tuple[tuple[str, Array | None], ...]) -> Array:
@@ -94,23 +97,15 @@ class Forest:
 
     def winners(self) -> Array:
         """For each leaf among the nodes, the class with the greatest share; the first of equals."""
-        nodes, (classes, shares) = self.trees.nodes, self.trees[-2:]
-        if not self.has_shares:
-            return (nodes["value"] > 0.5).astype(np.int32)
-        winners, mixed = nodes["feature"].copy(), np.flatnonzero(nodes["feature"] < 0)
-        firsts = self.trees.share_starts[self.trees.node_starts.searchsorted(mixed, "right") - 1] + ~winners[mixed]
-        starts = np.sort(firsts)
-        greatest = np.repeat(np.maximum.reduceat(shares, starts), np.diff(starts, append=len(shares)))
-        places = np.flatnonzero(shares == greatest)
-        winners[mixed] = classes[places[places.searchsorted(firsts)]]
-        return winners
+        return winning_classes(self.trees, self.has_shares)
 
-    def _voting_trees(self) -> Trees:
+    def voting_trees(self) -> Trees:
         """The trees with each leaf's vote as its value, and nothing that a walk does not need."""
         trees = self.trees._replace(leaf_weights=np.empty(0), leaf_errors=np.empty(0))
         if self.tree_weights is None:
             return trees
-        nodes, is_leaf, winners = trees.nodes.copy(), trees.nodes["child"] < 0, self.winners()
+        nodes, winners = trees.nodes.copy(), self.winners()
+        is_leaf = nodes["child"] < 0
         weights = np.repeat(self.tree_weights, np.diff(trees.node_starts))
         np.copyto(nodes["value"], weights if self.has_shares else weights * winners, where=is_leaf)
         np.copyto(nodes["feature"], winners, where=is_leaf & self.has_shares)
@@ -120,7 +115,7 @@ class Forest:
         """What a back end needs to walk the trees. A GPU's copy is kept between predictions, and never saved."""
         model = self._copies.get(backend.name)
         if model is None:
-            model = backend.load_model(self._voting_trees(), self.takes_sets)
+            model = backend.load_model(self.voting_trees(), self.takes_sets)
         if keep:
             self._copies[backend.name] = model
         return model
@@ -145,19 +140,27 @@ def join(batches: Iterable[Trees], n_trees: int, backend: Backend) -> Trees:
     Room is reserved from the size of the trees so far, with a margin. Memory that is never written costs nothing, so
     the model is in memory once, and is nearly always written once.
     """
-    starts = np.zeros((2, n_trees + 1), np.int64)
-    arrays: dict[int, Array] = {}
-    lengths, n_done = [0] * len(Trees._fields[2:]), 0
+    starts = {name: np.zeros(n_trees + 1, np.int64) for name in _STARTS}
+    buffers = {name: _Buffer() for name in Trees._fields if name not in _STARTS}
+    n_done = 0
     for batch in batches:
         first, n_done = n_done, n_done + len(batch.node_starts) - 1
-        for joined, own in zip(starts, batch[:2], strict=True):
-            joined[first : n_done + 1] = joined[first] + backend.download(own)
-        for index, part in enumerate(batch[2:]):
-            start, stop = lengths[index], lengths[index] + len(part)
-            if index not in arrays or stop > len(arrays[index]):
-                room = np.empty(stop + 5 * stop * (n_trees - n_done) // (4 * n_done), part.dtype)
-                room[:start] = arrays.get(index, room)[:start]
-                arrays[index] = room
-            backend.download(part, arrays[index][start:stop])
-            lengths[index] = stop
-    return Trees(starts[0].copy(), starts[1].copy(), *(arrays[index][:length] for index, length in enumerate(lengths)))
+        for name, joined in starts.items():
+            joined[first : n_done + 1] = joined[first] + backend.download(getattr(batch, name))
+        for name, buffer in buffers.items():
+            buffer.append(getattr(batch, name), 1.25 * (n_trees - n_done) / n_done, backend)
+    return Trees(**starts, **{name: buffer.room[: buffer.length] for name, buffer in buffers.items()})
+
+
+class _Buffer:
+    room: Array = None
+    length = 0
+
+    def append(self, part: Array, margin: float, backend: Backend) -> None:
+        """If it must grow, it leaves room for `margin` times as much again."""
+        start, self.length = self.length, self.length + len(part)
+        if self.room is None or self.length > len(self.room):
+            filled, self.room = self.room, np.empty(self.length + int(self.length * margin), part.dtype)
+            if start:
+                self.room[:start] = filled[:start]
+        backend.download(part, self.room[start : self.length])

@@ -1,11 +1,8 @@
-"""What a fit remembers of its data: enough to refuse other data later, and to replay the bootstraps.
-
-It is a dict of plain values on the host, which is saved with the model.
-"""
+"""What a fit remembers of its data: enough to refuse other data later, and to replay the bootstraps."""
 
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -14,17 +11,30 @@ from gpuforest_kernels.layout import Array, Sampling, TrainingSet
 
 from ..runtime.blocks import slices
 
-History = dict[str, Any]
-
 SAMPLED_BINS = 2**15
 CACHED_CELLS = 2**16  # the CPU hashes this many values at a time, so that they stay in its cache
 FEWEST_BLOCKS = 16  # that are worth a thread
 _GOLDEN, _MIXER = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64).view(np.int64).tolist()
 
 
+class TrainingRecord(TypedDict, total=False):
+    """A plain dict on the host. Its keys are part of the model file's format."""
+
+    fingerprint: tuple  # of the shape, the settings that must not change, the weights and a sample of the bins
+    levels: int  # a checksum, as are the next two
+    bins: int | None
+    targets: int
+    n_rows: int  # that had weight
+    n_given: int  # with those that had none
+    kept: Array | None  # the rows that had weight, unless all did
+    n_draws: int  # these two as in `Sampling`
+    odds: Array
+    seeds: Array  # of the trees
+
+
 def record(
     training: TrainingSet, sampling: Sampling, rows: tuple, facts: list[Any], thorough: bool, backend: Backend
-) -> History:
+) -> TrainingRecord:
     """`rows` is (targets, weights or None, the kept rows or None), and `facts` is whatever else must stay the same.
 
     Every level, target and weight is read, and a sample of the bins. All bins are read if the record is `thorough`,
@@ -82,19 +92,20 @@ def _bins_checksum(bins: Array, backend: Backend) -> int:
     return checksum(backend.xp.concatenate(sums), backend)
 
 
-def is_same_table(history: History, training: TrainingSet, backend: Backend) -> bool:
+def is_same_table(history: TrainingRecord, training: TrainingSet, backend: Backend) -> bool:
     """Whether every level and bin is that of a fit with rows out of bag."""
     is_same = checksum(training.levels.values, backend) == history["levels"]
     return is_same and _bins_checksum(training.bins, backend) == history["bins"]
 
 
-def is_same_data(first: History, second: History) -> bool:
+def is_same_data(first: TrainingRecord, second: TrainingRecord) -> bool:
     """As far as the less thorough of the two can tell."""
     has_bins = first["bins"] is not None and second["bins"] is not None
-    return all(first[name] == second[name] for name in ["fingerprint", "levels", "targets", *["bins"] * has_bins])
+    names = ["fingerprint", "levels", "targets", *["bins"] * has_bins]
+    return all(first.get(name) == second.get(name) for name in names)
 
 
-def count_draws(history: History, tree: int, cpu: Backend) -> Array:
+def count_draws(history: TrainingRecord, tree: int, cpu: Backend) -> Array:
     """How often a tree drew each row that has weight. Without the bootstrap, that is once."""
     if history["n_draws"] == 0:
         return np.ones(history["n_rows"], np.int32)
@@ -103,7 +114,7 @@ def count_draws(history: History, tree: int, cpu: Backend) -> Array:
     return cpu.count_draws(sampling, history["n_rows"], history["seeds"][tree : tree + 1])[0]
 
 
-def list_draws(history: History, cpu: Backend) -> list[Array]:
+def list_draws(history: TrainingRecord, cpu: Backend) -> list[Array]:
     """The rows that each tree drew, ascending, with repeats."""
     rows = np.arange(history["n_rows"], dtype=np.int32) if history["kept"] is None else history["kept"].astype(np.int32)
     return [np.repeat(rows, count_draws(history, tree, cpu)) for tree in range(len(history["seeds"]))]

@@ -10,6 +10,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from gpuforest_kernels.cpu.predicting.row_walking import FEW_ROWS, bind_walk
 from gpuforest_kernels.layout import Array
 
+from ..data.categories import level_codes
 from ..model.forest import Forest
 from ..runtime.devices import HOST
 
@@ -19,7 +20,9 @@ _NUMBERS = float, int, bool
 class Voter(NamedTuple):
     walk: Callable[[Array, Array], bool]
     n_votes: int
-    codes: list[dict[Any, int] | None] | None  # of each column's levels. None for numbers, or for all if any is a time
+    codes: (
+        list[dict[Any, float] | None] | None
+    )  # of each column's levels. None for numbers, or for all if any is a time
 
 
 _voters: weakref.WeakKeyDictionary[Forest, Voter] = weakref.WeakKeyDictionary()
@@ -50,7 +53,7 @@ def _is_count(n_jobs: Any) -> bool:
 
 def _make_voter(forest: Forest) -> Voter:
     columns = forest.columns or [("number", None)] * forest.n_features
-    codes = [None if own is None else {level: code for code, level in enumerate(own.tolist())} for _, own in columns]
+    codes = [None if levels is None else level_codes(levels.tolist()) for _, levels in columns]
     is_plain = all(kind in ("number", "boolean", "category") for kind, _ in columns)
     walk = bind_walk(forest.on(HOST), forest.total_weight)
     _voters[forest] = Voter(walk, forest.n_votes, codes if is_plain else None)

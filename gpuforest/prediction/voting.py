@@ -13,9 +13,6 @@ from ..data.tables import Table
 from ..model.forest import Forest
 from ..runtime.blocks import slices
 
-# Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
-LEAST_WEIGHT = 2.0**-30
-
 COUNTS_AT = 0.56, 0.75, 1  # the shares of the trees after which rows that have a majority are set aside
 # That pays with this many rows, if each has this many steps to take and three more for each value to copy.
 DECIDING_ROWS, DECIDING_STEPS = 3000, 400
@@ -29,18 +26,11 @@ def row_slices(table: Table, backend: Backend) -> list[slice]:
     return slices(table.shape[0], most, backend.n_threads)
 
 
-def _finite_block(table: Table, rows: slice, backend: Backend) -> Array:
-    block = table.block(rows)
-    if backend.has_infinity(block):
-        table.refuse_infinities(backend.xp.isinf(block).any(axis=0))
-    return block
-
-
 def find_leaves(model: Model, chosen: range, table: Table, backend: Backend) -> Array:
     """Rows x chosen trees: the node that each row ends at, counted within its tree."""
 
     def find(rows: slice) -> Array:
-        return backend.find_leaves(model, chosen, _finite_block(table, rows, backend))
+        return backend.find_leaves(model, chosen, table.finite_block(rows))
 
     return backend.xp.concatenate(list(backend.map(find, row_slices(table, backend))))
 
@@ -50,7 +40,7 @@ def average_votes(forest: Forest, table: Table, backend: Backend, fitting: bool 
     model, votes = forest.on(backend, keep=not fitting), backend.xp.zeros((table.shape[0], forest.n_votes))
 
     def vote(rows: slice) -> None:
-        block = table.block(rows) if fitting else _finite_block(table, rows, backend)
+        block = table.block(rows) if fitting else table.finite_block(rows)
         backend.add_votes(model, range(forest.n_trees), block, None, votes[rows])
 
     list(backend.map(vote, row_slices(table, backend)))
@@ -71,7 +61,7 @@ def deciding_votes(forest: Forest, table: Table, backend: Backend) -> Array:
     stops = sorted({min(int(share * n_trees) + 1, n_trees) for share in COUNTS_AT})
 
     def vote(rows: slice) -> None:
-        block, own, open_rows = _finite_block(table, rows, backend), votes[rows], np.arange(rows.start, rows.stop)
+        block, own, open_rows = table.finite_block(rows), votes[rows], np.arange(rows.start, rows.stop)
         for start, stop in itertools.pairwise([0, *stops]):
             backend.add_votes(model, range(start, stop), block, None, own)
             if start:

@@ -10,8 +10,9 @@ from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from gpuforest_kernels.host.statistics import Statistics, summarise_tree
-from gpuforest_kernels.layout import ENTROPY, MAX_ROWS, POISSON, Array, first_leaf, left_child
+from gpuforest_kernels.layout import MAX_ROWS, Array, first_leaf, left_child
 
+from ..model.criteria import find_criterion
 from ..model.forest import Forest
 from ..model.statistics import node_statistics, one_tree, targets_of
 from .conditions import Condition, among, beside, column_of, is_missing
@@ -78,8 +79,7 @@ class _BinaryTree:
         self.votes = self.statistics = _top_statistics(self.forest, max_depth)
         if len(self.forest.unclipped_values):
             self.statistics = _top_statistics(self.forest.unclipped(), max_depth)
-        squares = "gini" if self.forest.classes else "squared error"
-        self.impurity = {ENTROPY: "entropy", POISSON: "half deviance"}.get(self.forest.criterion, squares)
+        self.impurity = find_criterion(self.forest.criterion, bool(self.forest.classes)).impurity
         self.takes_sets, self.float64_columns = self.forest.takes_sets, set(np.unique(self.forest.merged[:, 0]))
 
     def root(self) -> tuple[Node, _Place]:

@@ -14,7 +14,7 @@ from ..data.tables import Table
 from ..prediction.voting import average_votes, class_shares, find_leaves
 from ..runtime.devices import cpu_backend
 from ..runtime.progress import Progress
-from ..training.out_of_bag.replay import Bags, ballots, vote_weights
+from ..training.out_of_bag.replay import Bags, RunningVotes, ballots
 from .summary import has_bags
 
 CHECKED_TREES = 16
@@ -96,15 +96,11 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
         bags = Bags(model, table, labels_of(model, actual), cpu_backend(model.n_jobs))
     except ValueError:
         return None
-    votes, weights = np.zeros((len(bags.targets), bags.forest.n_votes)), np.zeros((len(bags.targets), 1))
-    for rows, own in ballots(bags, Progress(False, "cpu"), "scored"):
-        weight = vote_weights(bags, rows, own)[:, None]
-        votes[rows] += own * weight
-        weights[rows] += weight
-    rows, kept = np.flatnonzero(weights), model._history_["kept"]
-    return Scored(
-        OUT_OF_BAG, actual[rows if kept is None else kept[rows]], _present(model, votes[rows] / weights[rows])
-    )
+    running = RunningVotes(bags)
+    for rows, votes in ballots(bags, Progress(False, "cpu"), "scored"):
+        running.add(rows, votes)
+    rows, kept = np.flatnonzero(running.weights), model._history_["kept"]
+    return Scored(OUT_OF_BAG, actual[rows if kept is None else kept[rows]], _present(model, running.means(rows)))
 
 
 def _has_same_size(model: Any, table: Table) -> str:
@@ -119,9 +115,9 @@ def _fills_every_leaf(model: Any, table: Table) -> str:
     if table.shape[0] < n_rows:
         return ""
     leaves = find_leaves(forest.on(cpu), range(min(forest.n_trees, CHECKED_TREES)), table, cpu)
-    for tree, own in enumerate(leaves.T):
+    for tree, reached in enumerate(leaves.T):
         grown_on = -forest.tree_nodes(tree)["child"]
-        if (np.bincount(own, minlength=len(grown_on)) < grown_on).any():
+        if (np.bincount(reached, minlength=len(grown_on)) < grown_on).any():
             return ""
     return "The table could hold all the training rows: it is larger, and fills every leaf that was checked."
 

@@ -18,7 +18,7 @@ from .sampling import balance_subsamples, feature_masks
 from .settings import Settings, feature_counts
 
 
-class Rows(NamedTuple):
+class WeightedRows(NamedTuple):
     """Those that have weight."""
 
     values: Array  # rows x outputs: targets, or each label's number among its output's classes
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
 
     training: TrainingSet
     sampling: Sampling
-    rows: Rows
+    rows: WeightedRows
     rules: Rules
     settings: Settings
     classes: tuple[Array, ...]  # as `Forest.classes`
@@ -45,7 +45,9 @@ def grow_forest(plan: Plan, seeds: Array, backend: Backend, progress: Progress |
     groups: Any = [(slice(None), sampling)]
     if settings.class_weight == "balanced_subsample" and settings.bootstrap:
         groups = balance_subsamples(sampling, rows.values, seeds, backend)
-    batches = (batch for some, own in groups for batch in backend.grow(training, own, rules, seeds[some], masks[some]))
+    batches = (
+        batch for some, policy in groups for batch in backend.grow(training, policy, rules, seeds[some], masks[some])
+    )
     trees = join(progress.count(batches, len(seeds)) if progress else batches, len(seeds), backend)
 
     forest = Forest(trees, n_features, rules.criterion, classes, rows.values.shape[1], columns=columns)

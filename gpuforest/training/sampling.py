@@ -13,6 +13,7 @@ from gpuforest_kernels.layout import MAX_ROWS, Array, Sampling, many_classes
 
 from ..runtime.blocks import slices
 from ..runtime.warning import warn
+from .settings import Settings
 
 # Odds are integers, the greatest of them this large, so that they add up alike on every device.
 ODDS_BITS = 32
@@ -28,8 +29,8 @@ def draw_seeds(random_state: Any, n_trees: int, n_grown: int = 0) -> Array:
 def feature_masks(seeds: Array, n_features: int, per_tree: int) -> Array:
     """A bit for each feature that each tree may use."""
     allowed = np.tile(np.arange(-(-n_features // 32) * 32) < n_features, (len(seeds), 1))
-    for own, seed in zip(allowed if per_tree < n_features else (), seeds, strict=False):
-        own[:n_features] = np.random.PCG64(seed).random_raw(n_features).argsort() < per_tree
+    for mask, seed in zip(allowed if per_tree < n_features else (), seeds, strict=False):
+        mask[:n_features] = np.random.PCG64(seed).random_raw(n_features).argsort() < per_tree
     return np.packbits(allowed, axis=1, bitorder="little").view(np.uint32)
 
 
@@ -41,19 +42,21 @@ def _odds(weights: Array, xp: Any) -> tuple[Array, float]:
 
 
 def plan_sampling(
-    bootstrap: bool, max_samples: Any, weights: Array | None, targets: Array, n_classes: int, backend: Backend
+    settings: Settings, weights: Array | None, targets: Array, n_classes: int, backend: Backend
 ) -> Sampling:
     """With the bootstrap, weights are the odds of being drawn. Without it, they are the rows' weights in every tree."""
     xp, n_rows = backend.xp, len(targets)
-    no_odds, no_weights, order = xp.empty(0, np.int64), xp.empty((0, 0)), xp.empty(0, np.uint32)
+    no_odds, no_weights = xp.empty(0, np.int64), xp.empty((0, 0))
+    order = xp.empty(0, np.uint32)
     if many_classes(n_classes):
         codes = targets.astype(np.uint16 if n_classes <= 2**16 else np.uint32)  # NumPy sorts two bytes by radix
         order = xp.argsort(codes, kind="stable").astype(np.uint32)
 
     odds, total_weight = (no_odds, float(n_rows)) if weights is None else _odds(weights, xp)
-    if not bootstrap:
+    if not settings.bootstrap:
         return Sampling(0, no_odds, no_weights if weights is None else weights.reshape(1, -1), total_weight, order)
 
+    max_samples = settings.max_samples
     if max_samples is None:
         n_draws = n_rows
     else:
@@ -75,9 +78,9 @@ def balance_subsamples(
     xp, labels = backend.xp, [codes[:, output].astype(np.intp) for output in range(codes.shape[1])]
 
     def balance(weights: Array) -> None:
-        totals = [xp.maximum(xp.bincount(own, weights), 1) for own in labels]
-        for own, by_class in zip(labels, totals, strict=True):
-            weights /= by_class[own]
+        totals = [xp.maximum(xp.bincount(output, weights), 1) for output in labels]
+        for output, by_class in zip(labels, totals, strict=True):
+            weights /= by_class[output]
         weights *= sampling.total_weight / _odds(weights, xp)[1]
 
     for some in slices(len(seeds), max(backend.block_cells // len(codes), backend.n_threads)):

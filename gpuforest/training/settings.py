@@ -1,4 +1,4 @@
-"""Check an estimator's parameters, and resolve them once into a frozen record."""
+"""An estimator's parameters as a frozen record, and what they mean for a given table."""
 
 import math
 from dataclasses import dataclass
@@ -8,30 +8,18 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.layout import (
-    CELLS,
-    CHI2,
-    ENTROPY,
-    MAX_ROWS,
-    POISSON,
-    ROWS_PER_CELL,
-    SQUARES,
     Array,
-    Rules,
 )
 
 from ..data.tables import Table
-
-# A coarse node holds less than one in this many of the rows, so the tops of trees and small tables keep every cell.
-COARSE_SHARE = 16
-CLASS_CRITERIA = {"gini": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY, "chi2": CHI2}
-REGRESSION_CRITERIA = {"squared_error": SQUARES, "friedman_mse": SQUARES, "poisson": POISSON}
+from ..model.criteria import Criterion
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The parameters of any estimator. The defaults stand in for those that it lacks."""
 
-    criterion: int
+    criterion: Criterion
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
@@ -121,35 +109,3 @@ def resolve_constraints(settings: Settings, table: Table, n_classes: int, n_outp
                 "Use 0 for it, or pass it as numbers."
             )
     return constraints.astype(np.int8)[: n_features if constraints.any() else 0]
-
-
-def resolve_rules(settings: Settings, shape: tuple[int, int], total_weight: float, greatest_impurity: float) -> Rules:
-    """The rules for one output of regression. The caller fills in those that depend on the kind of target."""
-
-    def rows(value: Any) -> int:
-        return min(int(value) if is_whole(value) else math.ceil(value * shape[0]), MAX_ROWS + 1)
-
-    # A forest averages out the noise of few cells. Other trees should be exact, and a limit may allow no coarse split.
-    max_features = feature_counts(settings, shape[1])[1]
-    is_limited = (
-        rows(settings.min_samples_leaf) > 1 or settings.min_weight_fraction_leaf or settings.criterion == POISSON
-    )
-    is_random = settings.bootstrap or max_features < shape[1]
-    may_be_coarse = is_random and settings.splitter == "best" and not is_limited and settings.monotonic_cst is None
-    # A split removes no more impurity than its node has, and a tree of n leaves is less than n deep.
-    lightest_share = settings.min_impurity_decrease / greatest_impurity * (1 - 1e-6) if greatest_impurity else 0
-    return Rules(
-        criterion=settings.criterion,
-        n_classes=0,
-        n_channels=0,
-        is_random=int(settings.splitter == "random"),
-        is_monotonic=0,
-        has_sets=0,
-        max_features=max_features,
-        max_depth=int(min(settings.max_depth or MAX_ROWS, (settings.max_leaf_nodes or MAX_ROWS) - 1, MAX_ROWS)),
-        min_samples_split=max(rows(settings.min_samples_split), 2),
-        min_samples_leaf=rows(settings.min_samples_leaf),
-        coarse_rows=min(shape[0] // COARSE_SHARE, CELLS * ROWS_PER_CELL) if may_be_coarse else 0,
-        min_weight_leaf=float(settings.min_weight_fraction_leaf * total_weight),
-        min_weight_split=float(lightest_share * total_weight),
-    )

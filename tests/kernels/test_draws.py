@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
 
+from gpuforest import RandomForestRegressor
+from gpuforest.estimators.parameters import read_settings
 from gpuforest.training.sampling import draw_seeds, plan_sampling
 from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.rules.draws import child_key, feature_at, order_length, root_key
@@ -110,7 +112,9 @@ def test_the_orders_of_parents_children_and_siblings_are_independent(n_features)
 
 def bootstraps(n_rows, seeds, weights=None):
     cpu = CpuBackend(1)
-    return cpu.count_draws(plan_sampling(True, None, weights, np.zeros(n_rows), 0, cpu), n_rows, seeds)
+    return cpu.count_draws(
+        plan_sampling(read_settings(RandomForestRegressor(), "best"), weights, np.zeros(n_rows), 0, cpu), n_rows, seeds
+    )
 
 
 def test_a_bootstrap_draws_each_row_a_poisson_number_of_times():

@@ -10,13 +10,15 @@ from gpuforest_kernels.layout import Array
 
 from ...data.tables import EVERY, Table
 from ...data.targets import read_labels, read_targets
+from ...model.fitted import Fitted, output_classes
 from ...model.forest import Forest
 from ...model.training_record import checksum, count_draws, is_same_table
-from ...prediction.voting import LEAST_WEIGHT, class_shares
+from ...prediction.voting import winners
 from ...runtime.blocks import in_turns
 from ...runtime.devices import HOST
 from ...runtime.progress import Goal, Progress
 from ..binning import bin_table
+from .votes import accuracies_on_others
 
 
 def _refusal(name: str, difference: str) -> ValueError:
@@ -26,7 +28,7 @@ def _refusal(name: str, difference: str) -> ValueError:
     )
 
 
-def training_table(model: Any, table: Table, backend: Backend) -> Table:
+def training_table(model: Fitted, table: Table, backend: Backend) -> Table:
     """The rows of X that had weight in the fit. Raises ValueError unless they bin as they did then."""
     history, n_rows = model._history_, table.shape[0]
     if history["n_draws"] == 0:
@@ -41,7 +43,7 @@ def training_table(model: Any, table: Table, backend: Backend) -> Table:
     return table
 
 
-def training_targets(model: Any, y: Any, n_rows: int) -> Array:
+def training_targets(model: Fitted, y: Any, n_rows: int) -> Array:
     """Rows that had weight x outputs, on the host: targets, or each label's place among its `Forest.classes`."""
     forest, kept = model.forest_, model._history_["kept"]
     targets = read_labels(y, n_rows, HOST) if forest.classes else read_targets(y, n_rows, False, HOST)
@@ -49,7 +51,7 @@ def training_targets(model: Any, y: Any, n_rows: int) -> Array:
     if values.shape[1] != forest.n_outputs:
         raise _refusal("y", f"it has {values.shape[1]} output(s), and the fit had {forest.n_outputs}")
     for output, (labels, trained) in enumerate(zip(targets.classes, forest.classes, strict=True)):
-        if labels.tolist() != model._all_classes()[output].tolist():
+        if labels.tolist() != output_classes(model)[output].tolist():
             raise _refusal("y", "its classes differ")
         places = np.full(len(labels), -1)
         places[trained] = np.arange(len(trained))
@@ -62,7 +64,7 @@ def training_targets(model: Any, y: Any, n_rows: int) -> Array:
 class Bags:
     """The checked training data, whole and dense. Only `block` is on the device."""
 
-    def __init__(self, model: Any, table: Table, y: Any, backend: Backend) -> None:
+    def __init__(self, model: Fitted, table: Table, y: Any, backend: Backend) -> None:
         self.forest: Forest = model.forest_
         self.history, self.backend, self.walked = model._history_, backend, self.forest.on(backend)
         self.block = backend.xp.ascontiguousarray(training_table(model, table, backend).block(EVERY))
@@ -88,12 +90,7 @@ class Bags:
 
     def predictions(self, votes: Array) -> Array:
         """Rows x outputs, in the form of `targets`."""
-        forest = self.forest
-        if not forest.classes:
-            return votes
-        if not forest.has_shares:
-            return (votes > 0.5).view(np.int8)
-        return np.stack([own.argmax(axis=1) for own in class_shares(votes, forest, list(forest.classes), HOST)], axis=1)
+        return np.stack(list(winners(votes, self.forest)), axis=1) if self.forest.classes else votes
 
     def errors(self, votes: Array, rows: Array) -> Array:
         """For each row, whether any of its labels is wrong, or its squared error as a mean over the outputs."""
@@ -115,10 +112,22 @@ def ballots(bags: Bags, progress: Progress, verb: str) -> Iterator[tuple[Array, 
     return progress.track(in_turns(ballot, range(n_trees), bags.backend), Goal(verb, n_trees, "trees"))
 
 
-def vote_weights(bags: Bags, rows: Array, votes: Array) -> Array:
-    """As in `voting.weigh_out_of_bag`, a weighted vote on a row counts by the tree's accuracy on the other rows."""
-    weights = bags.forest.tree_weights
-    if weights is None or (weights == 1).all():
-        return np.ones(len(rows))
-    is_right = 1 - bags.errors(votes, rows)
-    return np.maximum((is_right.sum() - is_right) / max(len(rows) - 1, 1), LEAST_WEIGHT)
+class RunningVotes:
+    """The out-of-bag votes of the trees so far."""
+
+    def __init__(self, bags: Bags) -> None:
+        self.bags = bags
+        self.sums = np.zeros((len(bags.targets), bags.forest.n_votes))
+        self.weights = np.zeros(len(bags.targets))
+
+    def add(self, rows: Array, votes: Array) -> None:
+        """One of the `ballots`."""
+        tree_weights, weights = self.bags.forest.tree_weights, np.ones(len(rows))
+        if tree_weights is not None and (tree_weights != 1).any():
+            is_right = self.bags.errors(votes, rows) == 0
+            weights = accuracies_on_others(np.array([[is_right.sum()], [len(rows)]]))[0].take(is_right)
+        self.sums[rows] = self.sums.take(rows, axis=0) + votes * weights[:, None]
+        self.weights[rows] = self.weights.take(rows) + weights
+
+    def means(self, rows: Array) -> Array:
+        return self.sums.take(rows, axis=0) / self.weights.take(rows)[:, None]

@@ -13,11 +13,13 @@ from gpuforest_kernels.layout import Array, Sampling
 
 from ...data.tables import Table
 from ...model.forest import Forest
-from ...prediction.voting import LEAST_WEIGHT, average_votes, row_slices
+from ...prediction.voting import average_votes, row_slices
 from ...runtime.blocks import slices, stack
 from ...runtime.devices import move_arrays
 from ..executor import Executor, Job
 
+# Of a tree that is never right out of bag, so that a forest of such trees still has a vote.
+LEAST_WEIGHT = 2.0**-30
 CACHED_CELLS = 2**18
 BITS = 8
 _SET_BITS = np.bitwise_count(np.arange(2**BITS, dtype=np.uint8))
@@ -40,8 +42,9 @@ def _mark_some(draws: tuple[Sampling, int], seeds: Array, backend: Backend) -> A
     for chosen in slices(len(seeds), max(backend.block_cells // n_rows, backend.n_threads)):
         drawn = (backend.count_draws(sampling, n_rows, seeds[chosen]) > 0).view(np.uint8)
         for first in range(min(BITS, len(drawn))):
-            (byte, bit), own = divmod(chosen.start + first, BITS), drawn[first::BITS]
-            bags[byte : byte + len(own)] |= own * (1 << bit)
+            byte, bit = divmod(chosen.start + first, BITS)
+            same_bit = drawn[first::BITS]
+            bags[byte : byte + len(same_bit)] |= same_bit * (1 << bit)
     return bags
 
 
@@ -96,6 +99,11 @@ def accuracies(tallies: Array) -> Array:
     return np.maximum(tallies[0] / np.maximum(tallies[1], 1), LEAST_WEIGHT)
 
 
+def accuracies_on_others(tallies: Array) -> Array:
+    """Trees x 2: the weight of a wrong and of a right vote. A vote must not profit from being right about its row."""
+    return np.stack([accuracies(tallies - [[is_right], [1]]) for is_right in (0, 1)], axis=1)
+
+
 def _predictions(
     table: Table, rows: slice, forest: Forest, winners: Array, bags: Array, backend: Backend
 ) -> Iterator[tuple[Array, Array, Array]]:
@@ -114,7 +122,7 @@ def _tally(table: Table, forest: Forest, winners: Array, bags: Array, codes: Arr
     def tally(rows: slice) -> Array:
         found = _predictions(table, rows, forest, winners, bags, backend)
         outcomes = (2 * trees + (classes == codes[unseen]) for trees, unseen, classes in found)
-        return sum(np.bincount(own, minlength=2 * forest.n_trees) for own in outcomes)
+        return sum(np.bincount(group, minlength=2 * forest.n_trees) for group in outcomes)
 
     n_wrong, n_right = np.reshape(sum(backend.map(tally, row_slices(table, backend))), (-1, 2)).T
     return np.stack([n_right, n_right + n_wrong])
@@ -123,11 +131,8 @@ def _tally(table: Table, forest: Forest, winners: Array, bags: Array, codes: Arr
 def weighted_votes(
     forest: Forest, table: Table, bags: Array, codes: Array, tallies: Array, executor: Executor
 ) -> Array:
-    """The out-of-bag votes of trees that weigh as much as their accuracy.
-
-    A row's own vote must not profit from being right about it. So there a tree has its accuracy on the other rows.
-    """
-    weights = np.stack([accuracies(tallies - [[is_right], [1]]) for is_right in (0, 1)], axis=1)
+    """The out-of-bag votes of trees that weigh as much as their accuracy."""
+    weights = accuracies_on_others(tallies)
     return _by_row(table, executor, _vote_by_weight, forest, forest.winners(), weights, by_row=(bags, codes))
 
 
