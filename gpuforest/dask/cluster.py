@@ -147,7 +147,9 @@ class Cluster(Executor):
 
         Their results are wanted in order, and without priorities a worker would start with its last.
         """
-        threads = sorted((turn, address) for address, own in self.workers.items() for turn in range(own["nthreads"]))
+        threads = sorted(
+            (turn, address) for address, worker in self.workers.items() for turn in range(worker["nthreads"])
+        )
         n_tasks = int(min(max(self.terms.work.one_core // TASK_SECONDS, 1), TASKS_PER_THREAD * len(threads)))
         n_steps, futures = -(-len(seeds) // step), []
         for index, some in enumerate(slices(n_steps, -(-n_steps // n_tasks), len(threads))):

@@ -60,12 +60,12 @@ def by_rows(X: Any) -> Any:
 
 def _read(client: Client, *given: Any) -> tuple[Table, Any, Any]:
     """The collections are computed together, so that what they share, such as a shuffle, is done once."""
-    lazy = [own for own in given if dask.is_dask_collection(own)]
+    lazy = [item for item in given if dask.is_dask_collection(item)]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Computing mixed collections")  # frames and arrays, which is no mistake here
         persisted = iter(client.persist(lazy) if lazy else ())
-    X, *others = (next(persisted) if dask.is_dask_collection(own) else own for own in given)
-    y, weights = (client.compute(own).result() if dask.is_dask_collection(own) else own for own in others)
+    X, *others = (next(persisted) if dask.is_dask_collection(item) else item for item in given)
+    y, weights = (client.compute(item).result() if dask.is_dask_collection(item) else item for item in others)
     if not dask.is_dask_collection(X):
         return read_table(X), y, weights
     partitions = client.compute(list(X.to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed()))

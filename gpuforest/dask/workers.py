@@ -40,7 +40,9 @@ class Resident:
     """A plan that a worker keeps through a fit. It travels as host arrays, and is put on a device once."""
 
     def __init__(self, plan: Plan, placed: dict[str, Plan] | None = None) -> None:
-        self.plan, self.placed, self.lock = plan, placed or {}, threading.Lock()
+        self.plan = plan
+        self.placed = placed or {}
+        self.lock = threading.Lock()
 
     def on(self, backend: Backend) -> Plan:
         with self.lock:

@@ -67,7 +67,9 @@ def add_levels(first: list[Totals], second: list[Totals], _: Backend) -> list[To
 
 def with_levels(table: Table, levels: dict[int, Array]) -> Table:
     kinds = enumerate(_kinds(table))
-    return replace(table, columns=tuple(("category", levels[at]) if at in levels else (own, None) for at, own in kinds))
+    return replace(
+        table, columns=tuple(("category", levels[at]) if at in levels else (kind, None) for at, kind in kinds)
+    )
 
 
 def match_columns(table: Table, columns: Columns, unseen: float = np.nan) -> Table:

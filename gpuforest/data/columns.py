@@ -53,8 +53,8 @@ def read_all_series(frame: nw.DataFrame[Any]) -> list[tuple[str, Any]]:
             places[dtype].append(place)
     numbers = {
         place: ("number", values)
-        for own in places.values()
-        for place, values in zip(own, native.take(own, axis=1).to_numpy().T, strict=True)
+        for same_dtype in places.values()
+        for place, values in zip(same_dtype, native.take(same_dtype, axis=1).to_numpy().T, strict=True)
     }
     return [numbers.get(place) or read_series(frame.get_column(name)) for place, name in enumerate(frame.columns)]
 
@@ -93,11 +93,11 @@ def read_array(name: str | int, values: Array) -> tuple[str, Array]:
         return "category", values  # anything else among the text comes to light with the levels
 
     types = set(map(type, values))
-    if all(issubclass(own, int | float | np.floating | None) for own in types) and bool not in types:
+    if all(issubclass(cls, int | float | np.floating | None) for cls in types) and bool not in types:
         return "number", _floats(values, types)
     present = np.array([not is_missing(value) for value in values], np.bool_)
     types = set(map(type, values[present]))
-    kinds = {next((kind for kind, own in _KINDS.items() if issubclass(each, own)), "number") for each in types}
+    kinds = {next((kind for kind, classes in _KINDS.items() if issubclass(each, classes)), "number") for each in types}
     if (kind := common_kind(kinds)) is None:
         raise mixed_kinds(name, types)
     if kind not in ("number", "boolean"):
@@ -118,12 +118,12 @@ def common_kind(kinds: set[str]) -> str | None:
 def _floats(numbers: Array, types: set[type]) -> Array:
     """Objects as floats. Integers that a float would round stay as they are, since they may name levels."""
     floats = numbers.astype(np.float64)
-    is_rounded = any(issubclass(own, int | np.integer) for own in types) and (np.abs(floats) >= 2**53).any()
+    is_rounded = any(issubclass(cls, int | np.integer) for cls in types) and (np.abs(floats) >= 2**53).any()
     return numbers if is_rounded else floats
 
 
 def mixed_kinds(name: str | int, types: set[type]) -> TypeError:
-    found = ", ".join(sorted(own.__name__ for own in types))
+    found = ", ".join(sorted(cls.__name__ for cls in types))
     return TypeError(f"Column {name!r} of X mixes kinds of values ({found}). Use None or NaN for missing ones.")
 
 

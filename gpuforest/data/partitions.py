@@ -42,12 +42,12 @@ class PartedTable(Table):
     def only(self, rows: Array) -> Self:
         rows, parts = HOST.upload(rows), []
         for span, part in self.spans():
-            if len(own := rows[slice(*rows.searchsorted([span.start, span.stop]))]):
-                parts.append(part._replace(kept=own - span.start))
+            if len(kept := rows[slice(*rows.searchsorted([span.start, span.stop]))]):
+                parts.append(part._replace(kept=kept - span.start))
         return replace(self, values=parts, shape=(len(rows), self.shape[1]))
 
 
-class Outline(NamedTuple):
+class PartForm(NamedTuple):
     """What a part must say of itself before a fit can start."""
 
     n_rows: int
@@ -55,29 +55,29 @@ class Outline(NamedTuple):
     kinds: tuple[str | None, ...] = ()  # None where a column has no value, and so could be of any kind
 
 
-def outline(X: Any) -> Outline:
+def outline(X: Any) -> PartForm:
     if X.shape[0] == 0:
-        return Outline(0)
+        return PartForm(0)
     table = read_table(X)
     kinds: list[str | None] = list(table.kinds or ["number"] * table.shape[1])
     for index, column in enumerate(table.values if isinstance(table.values, list) else ()):
         is_float = kinds[index] == "number" and isinstance(column, np.ndarray) and column.dtype.kind == "f"
         if is_float and np.isnan(column[0]) and np.isnan(column).all():
             kinds[index] = None
-    return Outline(table.shape[0], None if table.names is None else tuple(table.names), tuple(kinds))
+    return PartForm(table.shape[0], None if table.names is None else tuple(table.names), tuple(kinds))
 
 
-def join_parts(sources: Iterable[Any], outlines: list[Outline]) -> PartedTable:
+def join_parts(sources: Iterable[Any], outlines: list[PartForm]) -> PartedTable:
     """The table that the parts would be if they were read as one."""
-    parts = [Part(source, own.n_rows) for source, own in zip(sources, outlines, strict=True) if own.n_rows]
-    outlines = [own for own in outlines if own.n_rows]
+    parts = [Part(source, form.n_rows) for source, form in zip(sources, outlines, strict=True) if form.n_rows]
+    outlines = [form for form in outlines if form.n_rows]
     shape = sum(part.n_rows for part in parts), len(outlines[0].kinds) if outlines else 0
     refuse_empty(shape)
     names = outlines[0].names
-    if any(own.names != names or len(own.kinds) != shape[1] for own in outlines):
+    if any(form.names != names or len(form.kinds) != shape[1] for form in outlines):
         raise ValueError("The partitions of X must all have the same columns, in the same order.")
     table = PartedTable(parts, shape, np.float64, None if names is None else np.array(names, object))
-    by_column = enumerate(zip(*(own.kinds for own in outlines), strict=True))
+    by_column = enumerate(zip(*(form.kinds for form in outlines), strict=True))
     kinds = tuple(_kind_of_all(table.name(index), set(filter(None, found))) for index, found in by_column)
     return replace(table, kinds=() if set(kinds) == {"number"} else kinds)
 

@@ -106,7 +106,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         check_is_fitted(self, "nodes_")
         table = _read(X)
         check_columns(table, self)
-        levels = (None if own is None else np.array(own, object) for own in self.categories_)
+        levels = (None if categories is None else np.array(categories, object) for categories in self.categories_)
         table = match_columns(table, tuple(zip(self.kinds_, levels, strict=True)), UNSEEN).on(HOST)
         ends = np.empty(table.shape[0], np.intp)
         for rows in slices(len(ends), HOST.block_cells // table.shape[1]):
@@ -182,7 +182,9 @@ def _sort_rows(table: Table, categories: Categories, labels: Array, weights: Arr
     """Bin the rows that have weight, and sort them by each column."""
     if not weights.all():
         kept = np.flatnonzero(weights)
-        table, labels, weights = table.only(kept), labels[kept], weights[kept]
+        table = table.only(kept)
+        labels = labels[kept]
+        weights = weights[kept]
     training = bin_table(table, labels, MAX_LEVELS, HOST)
     ranks = np.ascontiguousarray(training.bins.T, np.uint16)
     orders = np.array([column.argsort(kind="stable").astype(np.uint32) for column in ranks])

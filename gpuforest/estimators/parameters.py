@@ -9,16 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from gpuforest_kernels.layout import (
-    MAX_LEVELS,
-)
+from gpuforest_kernels.layout import MAX_LEVELS
 
 from ..model.criteria import CRITERIA
-from ..training.settings import (
-    Settings,
-    is_flag,
-    is_whole,
-)
+from ..training.settings import Settings, is_flag, is_whole
 
 
 def _is_fraction(value: Any, greatest: float = 1) -> bool:

@@ -17,7 +17,7 @@ from ..prediction.dispatch import predict_whole
 from ..runtime.devices import HOST, cpu_backend
 from ..runtime.progress import Progress
 from ..runtime.warning import warn
-from ..training.out_of_bag.replay import training_table
+from ..training.out_of_bag.recognition import training_table
 from ..training.out_of_bag.scores import MEND
 from .forests import RandomForestRegressor
 

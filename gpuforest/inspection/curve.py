@@ -52,7 +52,9 @@ class _Margins:
             tally[rows, named] += 1
 
     def summary(self, progress: Progress) -> tuple[Array, Array]:
-        targets, every, n_voters = self.bags.targets, np.arange(len(self.bags.targets)), self.tallies[0].sum(axis=1)
+        targets = self.bags.targets
+        every = np.arange(len(self.bags.targets))
+        n_voters = self.tallies[0].sum(axis=1)
         rivals, leads = np.empty((2, *targets.shape), np.int64)
         for output, tally in enumerate(self.tallies):
             others = np.where(np.arange(tally.shape[1]) == targets[:, output, None], -1, tally)

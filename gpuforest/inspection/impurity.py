@@ -13,9 +13,9 @@ def impurity_importances(forest: Forest, cpu: Backend) -> Array:
     """Each feature's share of the impurity that a tree removes, averaged over the trees. Zeros if none removes any."""
 
     def shares_in(tree: int) -> Array:
-        own = one_tree(forest, tree)
-        decreases = node_statistics(forest, tree, target_scale=scale_of_targets(forest, own)).decreases
-        features = np.where(own.nodes["child"] > 0, own.nodes["feature"], 0)  # a leaf adds 0 to the first
+        alone = one_tree(forest, tree)
+        decreases = node_statistics(forest, tree, target_scale=scale_of_targets(forest, alone)).decreases
+        features = np.where(alone.nodes["child"] > 0, alone.nodes["feature"], 0)  # a leaf adds 0 to the first
         return _normalised(np.bincount(features, decreases, forest.n_features))
 
     return _normalised(sum(cpu.map(shares_in, range(forest.n_trees))))

@@ -32,7 +32,9 @@ def group(forest: Forest, tree: int, leaves: Array, rows: Array) -> tuple[Array,
 
 def join(forest: Forest, groups: list[tuple[Array, Array]], weights: Array) -> Members:
     firsts = np.cumsum([0, *(len(rows) for _, rows in groups)])
-    starts = np.concatenate([*(own + first for (own, _), first in zip(groups, firsts, strict=False)), firsts[-1:]])
+    starts = np.concatenate(
+        [*(tree_starts + first for (tree_starts, _), first in zip(groups, firsts, strict=False)), firsts[-1:]]
+    )
     return Members(forest.trees.node_starts[:-1], starts, np.concatenate([rows for _, rows in groups]), weights)
 
 

@@ -27,9 +27,9 @@ def nearest(forest: Forest, leaves: Array, reference: Array, k: int, cpu: Backen
     groups = cpu.map(lambda tree: group(forest, tree, reference[:, tree], every), range(forest.n_trees))
     members = join(forest, list(groups), np.empty(0, np.int64))
 
-    def search(own: Array, spans: Array, rows: slice) -> None:
+    def search(some_leaves: Array, spans: Array, rows: slice) -> None:
         tally, touched = np.zeros(n_members, np.int32), np.empty(n_members + 1, np.int32)
-        find_neighbors(members, own, spans, tally, touched, keys[rows])
+        find_neighbors(members, some_leaves, spans, tally, touched, keys[rows])
         keys[rows].sort(axis=1)
 
     pool(search, members, leaves, cpu, progress)

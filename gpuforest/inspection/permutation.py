@@ -44,14 +44,16 @@ def draw_donors(rows: Array, seed: int) -> Array:
 
 
 def _rises_in_error(bags: Bags, on_host: Array, tree: int, seed: int) -> Array:
-    rows, n_features, upload = bags.left_out(tree), bags.forest.n_features, bags.backend.upload
+    rows = bags.left_out(tree)
+    n_features = bags.forest.n_features
+    upload = bags.backend.upload
     if not len(rows):
         return np.full(n_features, np.nan)
     donors, rises = draw_donors(rows, seed), np.zeros(n_features)
     for some in slices(len(rows), LISTED_CELLS // n_features):
-        own, given = on_host.take(rows[some], axis=0), on_host.take(donors[some], axis=0)
-        errors = bags.errors(bags.votes(tree, upload(own)), rows[some])
-        for places, features in _detours(bags, tree, own, given):
+        original, given = on_host.take(rows[some], axis=0), on_host.take(donors[some], axis=0)
+        errors = bags.errors(bags.votes(tree, upload(original)), rows[some])
+        for places, features in _detours(bags, tree, original, given):
             changed = rows[some].take(places)
             block, values = bags.take(changed), given.ravel().take(places * n_features + features)
             block.ravel()[upload(np.arange(0, block.size, n_features) + features)] = upload(values)
@@ -59,9 +61,11 @@ def _rises_in_error(bags: Bags, on_host: Array, tree: int, seed: int) -> Array:
     return rises / len(rows)
 
 
-def _detours(bags: Bags, tree: int, own: Array, given: Array) -> Iterator[Array]:
+def _detours(bags: Bags, tree: int, original: Array, given: Array) -> Iterator[Array]:
     """Blocks of (places, features): the only exchanges that change a row's leaf, and so need another walk."""
-    forest, found = bags.forest, np.empty((2, own.size + 1), np.int64)
-    n_found = list_detours(forest.tree_nodes(tree), forest.takes_sets, own, given, np.full(own.shape[1], -1), found)
+    forest, found = bags.forest, np.empty((2, original.size + 1), np.int64)
+    n_found = list_detours(
+        forest.tree_nodes(tree), forest.takes_sets, original, given, np.full(original.shape[1], -1), found
+    )
     if n_found:
-        yield from (found[:, some] for some in slices(n_found, bags.backend.block_cells // own.shape[1]))
+        yield from (found[:, some] for some in slices(n_found, bags.backend.block_cells // original.shape[1]))

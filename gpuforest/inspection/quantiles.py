@@ -47,15 +47,18 @@ def index_of(forest: Forest, history: TrainingRecord, training: dict[str, Any], 
     def index_tree(tree: int) -> tuple[tuple[Array, Array], Array]:
         counts, leaves = count_draws(history, tree, HOST), training["leaves"][tree]
         starts, rows = group(forest, tree, leaves, np.flatnonzero(counts != 0))
-        weights, own = (counts if training["weights"] is None else training["weights"]).take(rows), leaves.take(rows)
-        parts = weights / np.bincount(own, weights).take(own) * (TOTAL_WEIGHT / forest.n_trees)
+        weights, drawn_leaves = (
+            (counts if training["weights"] is None else training["weights"]).take(rows),
+            leaves.take(rows),
+        )
+        parts = weights / np.bincount(drawn_leaves, weights).take(drawn_leaves) * (TOTAL_WEIGHT / forest.n_trees)
         return (starts, rows), np.maximum(parts.astype(np.int64), 1)
 
     if forest not in _indexes:
         groups, weights = zip(*cpu.map(index_tree, range(forest.n_trees)), strict=True)
-        values, ranks = zip(*(np.unique(own, return_inverse=True) for own in training["targets"].T), strict=True)
+        values, ranks = zip(*(np.unique(output, return_inverse=True) for output in training["targets"].T), strict=True)
         members = join(forest, list(groups), np.concatenate(weights))
-        _indexes[forest] = Index(members, list(values), [own.astype(np.int32) for own in ranks])
+        _indexes[forest] = Index(members, list(values), [output.astype(np.int32) for output in ranks])
     return _indexes[forest]
 
 
@@ -73,10 +76,10 @@ def quantiles_at(index: Index, leaves: Array, levels: Array, cpu: Backend, progr
     """Rows x outputs x levels. NaN for a row whose `leaves` are all -1."""
     order, result = levels.argsort(), np.empty((len(leaves), len(index.values), len(levels)))
 
-    def search(own: Array, spans: Array, rows: slice) -> None:
+    def search(some_leaves: Array, spans: Array, rows: slice) -> None:
         for output, (values, ranks) in enumerate(zip(index.values, index.ranks, strict=True)):
-            found, tally = np.full((len(own), len(levels)), -1), _empty_tally(ranks, len(values))
-            find_quantiles(index.members, own, spans, levels[order], tally, found)
+            found, tally = np.full((len(some_leaves), len(levels)), -1), _empty_tally(ranks, len(values))
+            find_quantiles(index.members, some_leaves, spans, levels[order], tally, found)
             result[rows, output, order] = np.where(found < 0, np.nan, values[found])
 
     pool(search, index.members, leaves, cpu, progress)

@@ -36,20 +36,24 @@ def expected_value(forest: Forest, classes: list[Array]) -> Any:
         means += weight * node_statistics(voters, tree).means[0, -forest.n_votes :]
     if not classes:
         return means[0] if forest.n_outputs > 1 else float(means[0, 0])
-    shares = [own[0] for own in class_shares(means, forest, classes, HOST)]
+    shares = [output[0] for output in class_shares(means, forest, classes, HOST)]
     return shares if forest.n_outputs > 1 else shares[0]
 
 
 def shap_values(forest: Forest, classes: list[Array], table: Table, cpu: Backend, progress: Progress) -> Any:
     """Rows x features, then x classes or outputs if there are several. A list of those for several sets of classes."""
-    voters, weights, (n_rows, n_features) = _voters(forest), _tree_weights(forest), table.shape
+    voters = _voters(forest)
+    weights = _tree_weights(forest)
+    (n_rows, n_features) = table.shape
     values = np.zeros((n_rows, n_features, forest.n_votes))
 
     def explain(rows: slice) -> Iterator[int]:
         block = table.backend.download(table.finite_block(rows))
         columns, sums = np.array(block.T, np.float64, order="C"), np.zeros((n_features, forest.n_votes, len(block)))
-        for tree, own in enumerate(in_turns(partial(_tree_values, voters, columns), range(forest.n_trees), cpu)):
-            sums += weights[tree] * own
+        for tree, tree_values in enumerate(
+            in_turns(partial(_tree_values, voters, columns), range(forest.n_trees), cpu)
+        ):
+            sums += weights[tree] * tree_values
             yield len(block) * (tree + 1) // forest.n_trees - len(block) * tree // forest.n_trees
         values[rows] = sums.transpose(2, 0, 1)
 
@@ -82,13 +86,13 @@ def _per_class(values: Array, forest: Forest, classes: list[Array]) -> Any:
 
 def _tree_values(forest: Forest, columns: Array, tree: int) -> Array:
     """Features x votes x rows."""
-    own, statistics = one_tree(forest, tree), node_statistics(forest, tree)
+    alone, statistics = one_tree(forest, tree), node_statistics(forest, tree)
     values, depth = np.zeros((forest.n_features, forest.n_votes, columns.shape[1])), int(statistics.depths.max())
     if depth:
-        n_used = np.count_nonzero(np.bincount(own.nodes["feature"][own.nodes["child"] > 0]))
+        n_used = np.count_nonzero(np.bincount(alone.nodes["feature"][alone.nodes["child"] > 0]))
         path = _empty_path(values.shape, depth + 1)
         for points in _quadrature(-(-min(depth, int(n_used)) // (2 * LANES))):
-            facts = Tree(own, forest.takes_sets, statistics.parents, statistics.weights, *points)
+            facts = Tree(alone, forest.takes_sets, statistics.parents, statistics.weights, *points)
             add_shapley_values(facts, columns, path, values)
     return values
 

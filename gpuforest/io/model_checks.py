@@ -45,11 +45,13 @@ def _are_levels(values: Any) -> bool:
 def check_facts(forest: Forest) -> None:
     """All of a forest that its trees are checked against."""
     require(_is_integer(forest.n_features, 1) and _is_integer(forest.n_outputs, 1), "the model's shape is not valid")
-    classes, merged, columns = forest.classes, forest.merged, forest.columns
+    classes = forest.classes
+    merged = forest.merged
+    columns = forest.columns
     require(isinstance(classes, tuple) and len(classes) in (0, forest.n_outputs), "the classes do not fit the outputs")
     require(_is_integer(forest.criterion, 0), "the criterion is unknown")
     find_criterion(forest.criterion, bool(classes))
-    require(all(_ascends(own, np.integer, 0) for own in classes), "the classes are not in order")
+    require(all(_ascends(output, np.integer, 0) for output in classes), "the classes are not in order")
     require(merged.dtype == np.float64 and merged.shape[1:] == (3,), "the merged values are not valid")
     require(isinstance(columns, tuple) and len(columns) in (0, forest.n_features), "the columns do not fit the trees")
     for kind, levels in columns:
@@ -72,7 +74,7 @@ def check_trees_model(model: Any, is_classifier: bool) -> None:
     if is_classifier:
         labels = model.classes_ if forest.n_outputs > 1 else [model.classes_]
         require(len(labels) == forest.n_outputs and all(map(_is_vector, labels)), "the labels do not fit the outputs")
-        counts = [len(own) for own in labels]
+        counts = [len(output) for output in labels]
         require(all(map(within, forest.classes, counts)), "a class has no label")
         require(np.ravel(model.n_classes_).tolist() == counts, "the labels are miscounted")
     _check_history(model._history_, forest.n_trees)
@@ -86,7 +88,9 @@ def _check_names(model: Any) -> None:
 
 def _check_history(history: TrainingRecord, n_trees: int) -> None:
     """A kernel replays the draws from it."""
-    n_rows, kept, odds = history["n_rows"], history["kept"], history["odds"]
+    n_rows = history["n_rows"]
+    kept = history["kept"]
+    odds = history["odds"]
     require(_is_integer(n_rows, 1, MAX_ROWS) and _is_integer(history["n_draws"], 0, MAX_ROWS), "too many rows")
     require(_is_vector(history["seeds"], np.int64, n_trees), "the seeds do not fit the trees")
     require(kept is None or _ascends(kept, np.integer, 0, n_rows), "the kept rows are not valid")
@@ -100,7 +104,9 @@ def _check_history(history: TrainingRecord, n_trees: int) -> None:
 
 def check_training_rows(rows: dict[str, Any], forest: Forest, n_rows: int) -> None:
     """Those that a quantile forest keeps."""
-    leaves, targets, weights = rows["leaves"], rows["targets"], rows["weights"]
+    leaves = rows["leaves"]
+    targets = rows["targets"]
+    weights = rows["weights"]
     is_valid = leaves.dtype in (np.uint8, np.uint16, np.uint32) and leaves.shape == (forest.n_trees, n_rows)
     require(is_valid and all(map(within, leaves, np.diff(forest.trees.node_starts))), "a row is in an unknown leaf")
     is_valid = targets.dtype == np.float64 and targets.shape == (n_rows, forest.n_outputs)
@@ -116,7 +122,9 @@ def check_id3(model: Any) -> None:
     require(isinstance(kinds, list) and len(kinds) == len(model.categories_), "the kinds do not fit the columns")
     for kind, levels in zip(kinds, model.categories_, strict=True):
         require(kind in KINDS and (kind == "category") == (levels is not None), "a column is unknown")
-    nodes, counts, categories = model.nodes_, model.counts_, model.categories_
+    nodes = model.nodes_
+    counts = model.counts_
+    categories = model.categories_
     require(len(categories) == model.n_features_in_, "the columns do not fit the tree")
     require(all(levels is None or _are_levels(levels) for levels in categories), "a column's levels are not valid")
     require(_is_vector(model.classes_) and len(model.classes_), "the labels are not valid")

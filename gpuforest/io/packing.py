@@ -125,7 +125,9 @@ def _children(roles: Array, starts: Array) -> Array:
     are the very next pair, unless its left sibling is a split too. Such a pair of splits opens a bracket, a pair of
     leaves closes one, and the right split's children follow the pair that closes its bracket.
     """
-    is_split, sizes, numbers = roles >= 0, np.diff(starts), np.arange(len(starts))
+    is_split = roles >= 0
+    sizes = np.diff(starts)
+    numbers = np.arange(len(starts))
     pieces = [piece for start, stop in pairwise(starts.tolist()) for piece in (_LEAF, is_split[start:stop])]
     pairs = np.concatenate(pieces).view(np.uint16)
     lasts = (starts + numbers)[1:] // 2 - 1

@@ -104,7 +104,9 @@ def _leaf_votes(forest: Forest, voting: Trees, tree: int, shape: tuple[int, int]
 
 
 def _leaf_fields(nodes: Array, votes: Array) -> dict[str, Array]:
-    is_leaf, values, sizes = nodes["child"] < 0, np.zeros(len(nodes)), np.zeros(len(nodes), np.uint64)
+    is_leaf = nodes["child"] < 0
+    values = np.zeros(len(nodes))
+    sizes = np.zeros(len(nodes), np.uint64)
     if votes.shape[1] == 1:
         values[is_leaf], votes = votes[:, 0], votes[:0]
     else:

@@ -12,8 +12,8 @@ from .forest import Forest
 
 def one_tree(forest: Forest, tree: int) -> Trees:
     """Views of one tree's part of each array."""
-    own = tree_of(forest.trees, tree)
-    return Trees(own.node_starts - own.node_starts[0], own.share_starts - own.share_starts[0], *own[2:])
+    views = tree_of(forest.trees, tree)
+    return Trees(views.node_starts - views.node_starts[0], views.share_starts - views.share_starts[0], *views[2:])
 
 
 def targets_of(forest: Forest, scale: float = 1.0) -> Targets:

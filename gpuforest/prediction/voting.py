@@ -61,14 +61,21 @@ def deciding_votes(forest: Forest, table: Table, backend: Backend) -> Array:
     stops = sorted({min(int(share * n_trees) + 1, n_trees) for share in COUNTS_AT})
 
     def vote(rows: slice) -> None:
-        block, own, open_rows = table.finite_block(rows), votes[rows], np.arange(rows.start, rows.stop)
+        block = table.finite_block(rows)
+        open_votes = votes[rows]
+        open_rows = np.arange(rows.start, rows.stop)
         for start, stop in itertools.pairwise([0, *stops]):
-            backend.add_votes(model, range(start, stop), block, None, own)
+            backend.add_votes(model, range(start, stop), block, None, open_votes)
             if start:
-                votes[open_rows] = own
+                votes[open_rows] = open_votes
             if stop < n_trees:
-                is_open = _greatest(own if forest.has_shares else np.maximum(own, cast[stop - 1] - own)) <= majority
-                block, own, open_rows = (array.compress(is_open, axis=0) for array in (block, own, open_rows))
+                is_open = (
+                    _greatest(open_votes if forest.has_shares else np.maximum(open_votes, cast[stop - 1] - open_votes))
+                    <= majority
+                )
+                block, open_votes, open_rows = (
+                    array.compress(is_open, axis=0) for array in (block, open_votes, open_rows)
+                )
 
     list(backend.map(vote, row_slices(table, backend)))
     votes /= forest.total_weight
@@ -98,7 +105,10 @@ def class_shares(votes: Array, forest: Forest, classes: list[Array], backend: Ba
     for trained, labels in zip(forest.classes, classes, strict=True):
         shares, votes = votes[:, : len(trained)], votes[:, len(trained) :]
         if len(trained) < len(labels):
-            shares, own = xp.zeros((len(shares), len(labels))) * shares[:, :1], shares  # a row of NaN stays one
-            shares[:, backend.upload(trained)] = own
+            shares, trained_shares = (
+                xp.zeros((len(shares), len(labels))) * shares[:, :1],
+                shares,
+            )  # a row of NaN stays one
+            shares[:, backend.upload(trained)] = trained_shares
         outputs.append(shares)
     return outputs

@@ -12,7 +12,10 @@ except ModuleNotFoundError as error:
     advice = "Pictures need matplotlib. In a checkout, run: pip install '.[plots]'"
     raise ModuleNotFoundError(advice, name="matplotlib") from error
 
-INK, FAINT_INK, LINES, GRID = "#1c2530", "#5b6673", "#b9c1ca", "#e8ebef"
+INK = "#1c2530"
+FAINT_INK = "#5b6673"
+LINES = "#b9c1ca"
+GRID = "#e8ebef"
 
 
 def new_axes(width: float, height: float, layout: str = "constrained") -> Axes:
@@ -35,8 +38,8 @@ def keep_literal(texts: Iterable[Text]) -> None:
     """`$x$` is no formula, and a letter that the font lacks is taken from any installed font that has it."""
     for text in texts:
         text.set(parse_math=False, usetex=False)
-        own = font_manager.findfont(text.get_fontproperties())
-        lacking = [letter for letter in text.get_text() if not letter.isascii() and not _has(own, letter)]
+        font = font_manager.findfont(text.get_fontproperties())
+        lacking = [letter for letter in text.get_text() if not letter.isascii() and not _has(font, letter)]
         spare = dict.fromkeys(filter(None, map(_family_with, lacking)))
         text.set_fontfamily([*text.get_fontfamily(), *spare])
 

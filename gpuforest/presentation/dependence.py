@@ -12,7 +12,9 @@ from ..runtime.devices import cpu_backend
 from .conditions import column_of
 from .wording import feature_name, printable
 
-SAMPLED_ROWS, GRID_POINTS, MOST_LEVELS = 500, 20, 8
+SAMPLED_ROWS = 500
+GRID_POINTS = 20
+MOST_LEVELS = 8
 TAIL = 0.02  # of the values at either end, where the grid does not reach, lest a few outliers squeeze the rest
 
 
@@ -57,7 +59,9 @@ def _levels(values: Array, names: Any) -> tuple[Array, list[str]]:
 
 
 def _mean_prediction(model: Any, sample: Array, feature: int, value: float) -> Array:
-    changed, forest, cpu = sample.copy(), model.forest_, cpu_backend(model.n_jobs)
+    changed = sample.copy()
+    forest = model.forest_
+    cpu = cpu_backend(model.n_jobs)
     changed[:, feature] = value
     votes = average_votes(forest, read_table(changed), cpu)
     return (class_shares(votes, forest, [model.classes_], cpu)[0] if forest.classes else votes).mean(axis=0)

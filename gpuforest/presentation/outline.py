@@ -19,7 +19,9 @@ from .conditions import Condition, among, beside, column_of, is_missing
 from .wording import class_names, feature_name
 
 # A threshold's significant digits. More than float32 has would show its noise, as in 2.450000048.
-DIGITS, ID3_DIGITS, FLOAT64_DIGITS = 7, 10, 17
+DIGITS = 7
+ID3_DIGITS = 10
+FLOAT64_DIGITS = 17
 
 
 @dataclass(eq=False)
@@ -111,14 +113,23 @@ class _BinaryTree:
         return np.where(is_member, 2 * left + 1 - split["child"], split["child"])
 
     def _node(self, number: int, condition: Condition) -> Node:
-        own, weight = self.statistics, float(self.statistics.weights[number])
-        values, votes = (self._by_output(each.means[each.slots[number]]) for each in (own, self.votes))
+        statistics, weight = self.statistics, float(self.statistics.weights[number])
+        values, votes = (self._by_output(each.means[each.slots[number]]) for each in (statistics, self.votes))
         if self.forest.classes:
             values, predictions = [shares * weight for shares in values], [shares.argmax() for shares in votes]
         else:
             predictions = [mean[0] for mean in votes]
         is_split = bool(self.forest.trees.nodes["child"][number] > 0)
-        return Node(condition, weight, own.impurities[number], values, predictions, own.rows[number], None, is_split)
+        return Node(
+            condition,
+            weight,
+            statistics.impurities[number],
+            values,
+            predictions,
+            statistics.rows[number],
+            None,
+            is_split,
+        )
 
     def _by_output(self, channels: Array) -> list[Array]:
         if not self.forest.classes:
@@ -131,7 +142,7 @@ class _BinaryTree:
 
 
 def _alone(forest: Forest, tree: int) -> Forest:
-    first, stop = (first_leaf(forest.trees.node_starts, own) for own in (tree, tree + 1))
+    first, stop = (first_leaf(forest.trees.node_starts, number) for number in (tree, tree + 1))
     return replace(forest, trees=one_tree(forest, tree), unclipped_values=forest.unclipped_values[first:stop])
 
 

@@ -111,7 +111,9 @@ def _has_same_size(model: Any, table: Table) -> str:
 
 def _fills_every_leaf(model: Any, table: Table) -> str:
     """A table that holds all the training rows, in any order, sends each leaf as many rows as it was grown on."""
-    forest, n_rows, cpu = model.forest_, model._history_["n_rows"], cpu_backend(model.n_jobs)
+    forest = model.forest_
+    n_rows = model._history_["n_rows"]
+    cpu = cpu_backend(model.n_jobs)
     if table.shape[0] < n_rows:
         return ""
     leaves = find_leaves(forest.on(cpu), range(min(forest.n_trees, CHECKED_TREES)), table, cpu)

@@ -28,7 +28,9 @@ def rank_features(model: Any, top: int, X: Any = None, y: Any = None) -> Ranking
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y for permutation importances, or neither for impurity importances.")
     if X is None:
-        measure, importances, errors = "Share of the impurity removed", model.feature_importances_, None
+        measure = "Share of the impurity removed"
+        importances = model.feature_importances_
+        errors = None
     else:
         result = forest_method(model, "oob_permutation_importance")(X, y)
         measure = "Rise in out-of-bag error when shuffled"

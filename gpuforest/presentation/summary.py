@@ -62,7 +62,7 @@ def _task(model: Any) -> str:
     if hasattr(model, "target_name_"):
         task += f" of '{shortened(printable(model.target_name_), NAME_WIDTH)}'"
     if n_outputs > 1:
-        counts = f", of {some_of([f'{len(own):,}' for own in classes], MOST_CLASSES)} classes" if classes else ""
+        counts = f", of {some_of([f'{len(names):,}' for names in classes], MOST_CLASSES)} classes" if classes else ""
         return f"{task}, {n_outputs:,} outputs{counts}"
     if not classes:
         return task

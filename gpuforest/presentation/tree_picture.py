@@ -15,8 +15,17 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 MOST_LEAVES = 128  # a picture of more is over 3 m high
-PADDING, LINE_HEIGHT, BAR_HEIGHT, ROW_GAP, COLUMN_GAP, MARGIN, LEGEND_LINE = 7, 12, 4, 8, 30, 14, 16
-LEAST_WIDTH, THICKEST_EDGE, STUB, INCH = 90, 9, 10, 72
+PADDING = 7
+LINE_HEIGHT = 12
+BAR_HEIGHT = 4
+ROW_GAP = 8
+COLUMN_GAP = 30
+MARGIN = 14
+LEGEND_LINE = 16
+LEAST_WIDTH = 90
+THICKEST_EDGE = 9
+STUB = 10
+INCH = 72
 SLACK = 1.06  # letters are widened to whole pixels
 
 
@@ -82,7 +91,9 @@ def _lay_out(outline: Outline, texts: dict[Node, list[Text]]) -> dict[Node, Box]
 
 
 def _draw_box(ax: Axes, box: Box, lines: list[Text], card: Card) -> None:
-    top, left, inner = box.middle - box.height / 2, box.left + PADDING, box.width - 2 * PADDING
+    top = box.middle - box.height / 2
+    left = box.left + PADDING
+    inner = box.width - 2 * PADDING
     shape = "round,pad=0,rounding_size=4"
     ax.add_artist(FancyBboxPatch((box.left, top), box.width, box.height, shape, fc="white", ec=LINES, lw=0.8, zorder=2))
     for index, line in enumerate(lines):

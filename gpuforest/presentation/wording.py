@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from ..model.fitted import output_classes
+
 NAME_WIDTH, LABEL_WIDTH = 36, 20  # the characters of a column's name, and of a class or a level, where room is short
 _JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # Persian, Indic scripts and emoji are spelled with them
 
@@ -47,8 +49,7 @@ def feature_name(model: Any, index: int) -> str:
 
 def class_names(model: Any) -> list[list[str]]:
     """For each output. Empty for regression."""
-    classes = getattr(model, "classes_", [])
-    return [list(map(printable, own)) for own in (classes if isinstance(classes, list) else [classes])]
+    return [list(map(printable, labels)) for labels in output_classes(model)]
 
 
 def headed(heading: str, text: str) -> str:

@@ -24,7 +24,9 @@ class Goal(NamedTuple):
 
 class Progress:
     def __init__(self, verbose: bool, device: str) -> None:
-        self.verbose, self.device, self.start = verbose, device, time.perf_counter()
+        self.verbose = verbose
+        self.device = device
+        self.start = time.perf_counter()
 
     def say(self, news: str) -> None:
         if self.verbose:

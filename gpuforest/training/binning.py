@@ -52,20 +52,22 @@ def summarise(block: Array, backend: Backend, floors: Array | None = None) -> Su
 
 def merge(first: Summary, second: Summary, backend: Backend) -> Summary:
     xp, both = backend.xp, move_arrays((first, second), backend.upload)
-    starts = [np.concatenate([[0], backend.download(own.counts).cumsum()]).tolist() for own in both]
+    starts = [np.concatenate([[0], backend.download(summary.counts).cumsum()]).tolist() for summary in both]
 
     def merge_columns(columns: slice) -> Summary:
-        ours, theirs = (_some_columns(own, at, columns) for own, at in zip(both, starts, strict=True))
+        ours, theirs = (_some_columns(summary, at, columns) for summary, at in zip(both, starts, strict=True))
         values = xp.concatenate([_padded(ours, backend), _padded(theirs, backend)], axis=1)
         merged = summarise(values.T, backend, xp.maximum(ours.floors, theirs.floors))
         return merged._replace(has_missing=ours.has_missing | theirs.has_missing)
 
-    n_rows = sum(int(np.diff(own).max()) + 1 for own in starts)
+    n_rows = sum(int(np.diff(offsets).max()) + 1 for offsets in starts)
     return _by_columns(merge_columns, (2 * n_rows, len(first.counts)), backend)  # twice, since they are float64
 
 
 def _some_columns(summary: Summary, starts: list[int], columns: slice) -> Summary:
-    return Summary(summary.levels[starts[columns.start] : starts[columns.stop]], *(own[columns] for own in summary[1:]))
+    return Summary(
+        summary.levels[starts[columns.start] : starts[columns.stop]], *(array[columns] for array in summary[1:])
+    )
 
 
 def _by_columns(summarise_some: Callable[[slice], Summary], shape: tuple[int, int], backend: Backend) -> Summary:
@@ -116,7 +118,9 @@ def merged_in_float32(levels: Levels, backend: Backend) -> Array:
 
 def _make_ruler(table: Table, summary: Summary, max_bins: int, takes_sets: Array, backend: Backend) -> Ruler:
     """Columns that take sets keep all their levels, whatever `max_bins` is."""
-    xp, values, counts = backend.xp, summary.levels, backend.download(summary.counts)
+    xp = backend.xp
+    values = summary.levels
+    counts = backend.download(summary.counts)
     if (is_infinite := xp.isinf(values)).any():
         table.refuse_infinities(counts.cumsum() > int(is_infinite.argmax()))
     if counts.max() > max_bins:

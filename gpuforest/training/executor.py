@@ -52,8 +52,8 @@ class Executor:
             return
         columns, *handles = map(self.share, (table.columns, *shared))
         for rows, part in table.spans():
-            own = (None if array is None else array[..., rows] for array in by_row)
-            yield self.start(visit_part, job, *part, columns, *handles, *own)
+            stretches = (None if array is None else array[..., rows] for array in by_row)
+            yield self.start(visit_part, job, *part, columns, *handles, *stretches)
 
     def divide(self, job: Job, shared: Handle, seeds: Array, step: int = 1) -> Iterator[Any]:
         """The results of job(shared, some seeds, backend) over all seeds. Each start is a multiple of `step`."""

@@ -9,56 +9,15 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
 from ...data.tables import EVERY, Table
-from ...data.targets import read_labels, read_targets
-from ...model.fitted import Fitted, output_classes
+from ...model.fitted import Fitted
 from ...model.forest import Forest
-from ...model.training_record import checksum, count_draws, is_same_table
+from ...model.training_record import count_draws
 from ...prediction.voting import winners
 from ...runtime.blocks import in_turns
 from ...runtime.devices import HOST
 from ...runtime.progress import Goal, Progress
-from ..binning import bin_table
+from .recognition import training_table, training_targets
 from .votes import accuracies_on_others
-
-
-def _refusal(name: str, difference: str) -> ValueError:
-    return ValueError(
-        f"{name} is not the training data: {difference}. Out-of-bag results need the rows that were given to fit, "
-        "unchanged and in the same order."
-    )
-
-
-def training_table(model: Fitted, table: Table, backend: Backend) -> Table:
-    """The rows of X that had weight in the fit. Raises ValueError unless they bin as they did then."""
-    history, n_rows = model._history_, table.shape[0]
-    if history["n_draws"] == 0:
-        raise ValueError("This forest was fitted with bootstrap=False, so no row is out of bag. Set bootstrap=True.")
-    if (n_given := history["n_given"]) != n_rows:
-        raise _refusal("X", f"it has {n_rows:,} rows, and the fit had {n_given:,}")
-    if history["kept"] is not None:
-        table = table.only(backend.upload(history["kept"]))
-    binned = bin_table(table, backend.xp.empty(0), int(model.max_bins), backend, model.forest_.takes_sets)
-    if not is_same_table(history, binned, backend):
-        raise _refusal("X", "its values or the order of its rows differ, or max_bins has changed since the fit")
-    return table
-
-
-def training_targets(model: Fitted, y: Any, n_rows: int) -> Array:
-    """Rows that had weight x outputs, on the host: targets, or each label's place among its `Forest.classes`."""
-    forest, kept = model.forest_, model._history_["kept"]
-    targets = read_labels(y, n_rows, HOST) if forest.classes else read_targets(y, n_rows, False, HOST)
-    values = targets.values[EVERY if kept is None else kept]
-    if values.shape[1] != forest.n_outputs:
-        raise _refusal("y", f"it has {values.shape[1]} output(s), and the fit had {forest.n_outputs}")
-    for output, (labels, trained) in enumerate(zip(targets.classes, forest.classes, strict=True)):
-        if labels.tolist() != output_classes(model)[output].tolist():
-            raise _refusal("y", "its classes differ")
-        places = np.full(len(labels), -1)
-        places[trained] = np.arange(len(trained))
-        values[:, output] = places[values[:, output]]
-    if checksum(values, HOST) != model._history_["targets"]:
-        raise _refusal("y", "its values or their order differ")
-    return values
 
 
 class Bags:
@@ -66,7 +25,9 @@ class Bags:
 
     def __init__(self, model: Fitted, table: Table, y: Any, backend: Backend) -> None:
         self.forest: Forest = model.forest_
-        self.history, self.backend, self.walked = model._history_, backend, self.forest.on(backend)
+        self.history = model._history_
+        self.backend = backend
+        self.walked = self.forest.on(backend)
         self.block = backend.xp.ascontiguousarray(training_table(model, table, backend).block(EVERY))
         self.targets = training_targets(model, y, table.shape[0])
         if not any(len(self.left_out(tree)) for tree in range(self.forest.n_trees)):
@@ -125,7 +86,7 @@ class RunningVotes:
         tree_weights, weights = self.bags.forest.tree_weights, np.ones(len(rows))
         if tree_weights is not None and (tree_weights != 1).any():
             is_right = self.bags.errors(votes, rows) == 0
-            weights = accuracies_on_others(np.array([[is_right.sum()], [len(rows)]]))[0].take(is_right)
+            weights = accuracies_on_others(np.array([[is_right.sum()], [len(rows)]])).take(is_right)
         self.sums[rows] = self.sums.take(rows, axis=0) + votes * weights[:, None]
         self.weights[rows] = self.weights.take(rows) + weights
 

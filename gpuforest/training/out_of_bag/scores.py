@@ -28,8 +28,8 @@ def _warn_of_unscored(scored: Array, has_weight: Array) -> None:
 def accuracy(shares: list[Array], codes: Array, has_weight: Array, classes: list[Array], metric: Any) -> float:
     """With several outputs, a row is right if all of them are."""
     scored = _scored_rows(shares[0][:, 0], has_weight)
-    for labels, own in zip(classes, codes.T, strict=True):
-        n_rows, n_scored = (np.bincount(own[rows], minlength=len(labels)) for rows in (has_weight, scored))
+    for labels, actual_codes in zip(classes, codes.T, strict=True):
+        n_rows, n_scored = (np.bincount(actual_codes[rows], minlength=len(labels)) for rows in (has_weight, scored))
         if unscored := labels[(n_rows > 0) & (n_scored == 0)].tolist():
             message = f"No row of class {unscored[0]!r} was ever out of bag, so oob_score_ is NaN. {MEND}"
             warn(message)

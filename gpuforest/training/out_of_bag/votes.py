@@ -68,7 +68,9 @@ def out_of_bag_votes(forest: Forest, table: Table, bags: Array, executor: Execut
 
 
 def _vote_out_of_bag(table: Table, forest: Forest, bags: Array, backend: Backend) -> Array:
-    model, bags, xp = forest.on(backend), backend.upload(bags), backend.xp
+    model = forest.on(backend)
+    bags = backend.upload(bags)
+    xp = backend.xp
     votes, n_set = xp.zeros((table.shape[0], forest.n_votes)), backend.upload(_SET_BITS)
 
     def vote(rows: slice) -> None:
