@@ -9,9 +9,10 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
+from ..model.level_means import Means
 from ..runtime.devices import HOST
-from .categories import match_columns
 from .columns import common_kind
+from .matching import match_columns
 from .tables import Columns, Table, read_table, refuse_empty
 
 
@@ -90,12 +91,20 @@ def _kind_of_all(name: str | int, kinds: set[str]) -> str:
 
 
 def visit_part(
-    job: Callable[..., Any], source: Any, n_rows: int, kept: Array | None, columns: Columns, *arguments: Any
+    job: Callable[..., Any],
+    source: Any,
+    n_rows: int,
+    kept: Array | None,
+    first_row: int | None,
+    coding: tuple[Columns, Means],
+    *arguments: Any,
 ) -> Any:
     """job(the part as a table, *arguments). The last argument is the back end."""
     X, backend = source() if callable(source) else source, arguments[-1]
     if X.shape[0] != n_rows:
         raise RuntimeError(f"A part of X had {n_rows:,} rows, and now has {X.shape[0]:,}. X must not change in a fit.")
+    columns, means = coding
     table = match_columns(read_table(X), columns) if columns else read_table(X)
     table = table.on(backend) if columns or not table.kinds else table  # categories go nowhere until they are coded
-    return job(table if kept is None else table.only(backend.upload(kept)), *arguments)
+    table = table if kept is None else table.only(backend.upload(kept))
+    return job(table.with_means(means, first_row), *arguments)

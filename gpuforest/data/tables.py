@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
+from ..model.level_means import Means, count_means, features_of_means, folds_of, look_up
 from ..runtime.devices import HOST, adopt, gpu_holding
 from ..runtime.warning import warn
 from .columns import as_matrix, read_all_series, read_array
@@ -43,10 +44,10 @@ class Sparse:
 
 @dataclass(frozen=True)
 class Table:
-    """If it has categories, it has no blocks until `categories.learn_columns` or `match_columns` has coded them."""
+    """If it has categories, it has no blocks until they have been coded."""
 
     values: Any  # a 2-D array, a Sparse, or a list of columns
-    shape: tuple[int, int]
+    shape: tuple[int, int]  # rows, and features: its columns, then their `means`
     dtype: type  # of its blocks: float32 if that loses nothing, and otherwise float64
     names: Array | None = None  # of its columns, if they are strings
     gpu: int | None = None  # where X lives, if not on the host
@@ -55,6 +56,20 @@ class Table:
     kinds: tuple[str, ...] = ()  # of its columns as they came, or () if all are plain numbers
     columns: Columns = ()  # as the trees know them
     coded: dict[int, Array] = field(default_factory=dict)  # columns that stand in for those of 2-D `values`
+    means: Means = field(default_factory=dict)
+    first_row: int | None = None  # if these are training rows with weight: the first one's number among those
+
+    @property
+    def n_columns(self) -> int:
+        return self.shape[1] - count_means(self.means)
+
+    @property
+    def all_kinds(self) -> tuple[str, ...]:
+        return self.kinds or ("number",) * self.n_columns
+
+    def with_means(self, means: Means, first_row: int | None = None) -> Self:
+        shape = self.shape[0], self.n_columns + count_means(means)
+        return replace(self, shape=shape, means=means, first_row=first_row)
 
     def name(self, index: int) -> str | int:
         return index if self.names is None else self.names[index]
@@ -74,8 +89,25 @@ class Table:
         values = [coded.get(index, column) for index, column in enumerate(self.values)]
         return replace(self, values=values, dtype=_block_dtype(values))
 
-    def block(self, rows: slice, columns: slice = EVERY) -> Array:
+    def block(self, rows: slice, features: slice = EVERY) -> Array:
         """Part of the table, with NaN for missing values. It may share the input's memory."""
+        if not self.means:
+            return self._read_columns(rows, features)
+        chosen, numbers = range(self.shape[1])[features], range(self.shape[0])[rows]
+        block = self.backend.xp.empty((len(chosen), len(numbers)), self.dtype)
+        if columns := range(chosen.start, min(chosen.stop, self.n_columns)):
+            block[: len(columns)] = self._read_columns(rows, slice(columns.start, columns.stop)).T
+        folds = folds_of(numbers, self.first_row, self.backend.xp)
+        for column, derived in features_of_means(self.means, self.n_columns).items():
+            if column in chosen or any(feature in chosen for feature in derived):
+                codes = self._read_columns(rows, slice(column, column + 1))[:, 0]
+                values = look_up(self.backend.upload(self.means[column]), codes, folds, self.backend.xp)
+                for feature, feature_values in zip([column, *derived], values, strict=True):
+                    if feature in chosen:
+                        block[feature - chosen.start] = feature_values
+        return block.T
+
+    def _read_columns(self, rows: slice, columns: slice) -> Array:
         if not isinstance(self.values, list):
             block, chosen = self._read(self.values[:, columns], rows), range(self.shape[1])[columns]
             coded = [index for index in self.coded if index in chosen]

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.host import id3 as kernels
 from gpuforest_kernels.layout import MAX_LEVELS, MAX_ROWS, Array
 
-from ..data.categories import learn_columns, match_columns
+from ..data.categories import find_categories, learn_categories, with_categories
+from ..data.matching import match_columns
 from ..data.tables import Columns, Table, check_columns, read_table
 from ..data.targets import read_labels, read_weights
 from ..io.model_file import storable
@@ -167,15 +168,15 @@ def _read(X: Any) -> Table:
 
 def _ascending_columns(table: Table, weights: Array | None) -> Columns:
     flags = [index for index, kind in enumerate(table.kinds) if kind == "boolean"]
-    columns = learn_columns(table, flags, None if weights is None else weights > 0).columns
+    categories = learn_categories(table, find_categories(table, flags), None if weights is None else weights > 0)[1]
+    columns = with_categories(table, categories).columns
     for index, (_, levels) in enumerate(columns):
         if levels is not None and len(levels) > MAX_LEVELS:
             raise ValueError(
                 f"Column {table.name(index)!r} of X has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
                 "Drop it if it identifies rows, or convert it if it holds numbers."
             )
-    ascending = tuple((kind, None if levels is None else np.sort(levels)) for kind, levels in columns)
-    return ascending or (("number", None),) * table.shape[1]
+    return tuple((kind, None if levels is None else np.sort(levels)) for kind, levels in columns)
 
 
 def _sort_rows(table: Table, categories: Categories, labels: Array, weights: Array) -> kernels.Rows:

@@ -6,8 +6,9 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.host.statistics import add_dependence
 from gpuforest_kernels.layout import Array
 
-from ..data.categories import level_codes
+from ..data.levels import level_codes
 from ..model.forest import Forest
+from ..model.level_means import append_means
 from ..model.statistics import node_statistics
 
 
@@ -16,13 +17,14 @@ def partial_dependence(forest: Forest, grid: Array, features: Array, cpu: Backen
 
     The other features are averaged out by the training weight on each side of their splits.
     """
-    grid, columns = np.array(grid, object), np.full(forest.n_features, -1)
-    for values, feature in zip(grid.T, features if forest.columns else (), strict=False):
-        if (levels := forest.columns[feature][1]) is not None:
+    rows = np.full((len(grid), forest.n_columns), np.nan)
+    for values, column in zip(np.array(grid, object).T, features, strict=True):
+        if forest.columns and (levels := forest.columns[column][1]) is not None:
             codes = level_codes(levels.tolist())
-            values[:] = [codes.get(value, np.nan) for value in values]
-    points = np.array(grid, np.float64, order="C"), np.array(forest.takes_sets)
-    columns[features] = np.arange(len(features))
+            values = [codes.get(value, np.nan) for value in values]
+        rows[:, column] = values
+    points = np.ascontiguousarray(append_means(forest.means, rows)), np.array(forest.takes_sets)
+    columns = np.where(np.isin(forest.sources, features), np.arange(forest.n_features), -1)
 
     def dependence_of(tree: int) -> Array:
         result = np.zeros((forest.n_outputs, len(grid)))

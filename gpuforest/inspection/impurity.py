@@ -16,7 +16,7 @@ def impurity_importances(forest: Forest, cpu: Backend) -> Array:
         alone = one_tree(forest, tree)
         decreases = node_statistics(forest, tree, target_scale=scale_of_targets(forest, alone)).decreases
         features = np.where(alone.nodes["child"] > 0, alone.nodes["feature"], 0)  # a leaf adds 0 to the first
-        return _normalised(np.bincount(features, decreases, forest.n_features))
+        return _normalised(np.bincount(forest.sources[features], decreases, forest.n_columns))
 
     return _normalised(sum(cpu.map(shares_in, range(forest.n_trees))))
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.host.id3 import LEAF
-from gpuforest_kernels.layout import MAX_ROWS, Array
+from gpuforest_kernels.layout import MAX_ROWS, SET_LEVELS, Array
 
 from ..model.criteria import find_criterion
 from ..model.forest import Forest
+from ..model.level_means import FOLDS
 from ..model.training_record import TrainingRecord
 
 KINDS = "number", "boolean", "date", "datetime", "time", "duration", "category"
@@ -42,21 +43,36 @@ def _are_levels(values: Any) -> bool:
     return isinstance(values, list) and all(isinstance(value, Hashable) for value in values)
 
 
-def check_facts(forest: Forest) -> None:
+def check_shape(forest: Forest) -> None:
     """All of a forest that its trees are checked against."""
     require(_is_integer(forest.n_features, 1) and _is_integer(forest.n_outputs, 1), "the model's shape is not valid")
     classes = forest.classes
-    merged = forest.merged
-    columns = forest.columns
     require(isinstance(classes, tuple) and len(classes) in (0, forest.n_outputs), "the classes do not fit the outputs")
     require(_is_integer(forest.criterion, 0), "the criterion is unknown")
     find_criterion(forest.criterion, bool(classes))
     require(all(_ascends(output, np.integer, 0) for output in classes), "the classes are not in order")
-    require(merged.dtype == np.float64 and merged.shape[1:] == (3,), "the merged values are not valid")
-    require(isinstance(columns, tuple) and len(columns) in (0, forest.n_features), "the columns do not fit the trees")
+
+
+def check_columns(forest: Forest) -> None:
+    columns, means = forest.columns, forest.means
+    require(isinstance(means, dict) and all(map(_are_means, means.values())), "the levels' means are not valid")
+    require(forest.n_columns > 0 and isinstance(forest.is_rounded, bool), "the model's shape is not valid")
+    for indices in tuple(means), forest.ordered, forest.fine_columns:
+        is_valid = isinstance(indices, tuple) and all(_is_integer(at, 0, forest.n_columns - 1) for at in indices)
+        require(is_valid, "a column is unknown")
+    require(isinstance(columns, tuple) and len(columns) in (0, forest.n_columns), "the columns do not fit the trees")
     for kind, levels in columns:
         require(kind in KINDS and (kind == "category") == (levels is not None), "a column is of an unknown kind")
         require(levels is None or (_is_vector(levels) and _are_levels(levels.tolist())), "some levels are not valid")
+    sizes = {at: len(levels) for at, (_, levels) in enumerate(columns) if levels is not None}
+    require(all(at in sizes for at in forest.ordered), "a column of numbers has an order of levels")
+    require(all(sizes.get(at, 0) > SET_LEVELS for at in means), "a column without many levels has means")
+
+
+def _are_means(value: Any) -> bool:
+    if not isinstance(value, np.ndarray) or value.dtype != np.float32 or value.ndim != 3:
+        return False
+    return value.shape[1] == FOLDS + 1 and value.shape[2] >= 2 and bool(np.isfinite(value).all())
 
 
 def check_trees_model(model: Any, is_classifier: bool) -> None:
@@ -64,7 +80,7 @@ def check_trees_model(model: Any, is_classifier: bool) -> None:
     _check_names(model)
     n_leaves = len(forest.trees.leaf_weights) if len(forest.unclipped_values) and not forest.has_shares else 0
     require(_is_vector(forest.unclipped_values, np.float64, n_leaves), "the unclipped values do not fit the leaves")
-    require(model.n_features_in_ == forest.n_features, "the columns do not fit the trees")
+    require(model.n_features_in_ == forest.n_columns, "the columns do not fit the trees")
     require(_is_integer(model.n_outputs_, forest.n_outputs, forest.n_outputs), "the outputs do not fit the trees")
     require(is_classifier == bool(forest.classes), "the trees are for another task")
     require(forest.n_trees == 1 or hasattr(model, "n_estimators"), "a single tree has several")

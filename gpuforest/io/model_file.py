@@ -16,9 +16,10 @@ from gpuforest_kernels.host.id3 import ID3_NODE
 from gpuforest_kernels.layout import Array
 
 from ..model.forest import FACTS, FORMAT, Forest
+from ..model.migration import migrate
 from . import packing
 from .atomic import replacing
-from .model_checks import check_facts, check_id3, check_training_rows, check_trees_model, require
+from .model_checks import check_columns, check_id3, check_shape, check_training_rows, check_trees_model, require
 from .plain_values import decode, encode
 
 Class = TypeVar("Class", bound=type)
@@ -60,16 +61,16 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The fitted estimator that `save` wrote. Raises ValueError if the file is damaged, foreign or too new."""
-    tensors = read_tensors(path)
+    tensors, version = read_tensors(path)
     try:
         with np.errstate(all="ignore"):
-            return _build(json.loads(tensors["description"].tobytes()), tensors)
+            return _build(json.loads(tensors["description"].tobytes()), tensors, version)
     except _MALFORMED as error:
         problem = error if type(error) is ValueError else repr(error)
         raise ValueError(f"{path} is not a valid gpuforest model: {problem}.") from error
 
 
-def _build(description: dict[str, Any], tensors: dict[str, Array]) -> Any:
+def _build(description: dict[str, Any], tensors: dict[str, Array], version: int) -> Any:
     parameters, attributes = (
         {key: decode(value, tensors) for key, value in description[part].items()}
         for part in ("parameters", "attributes")
@@ -84,14 +85,23 @@ def _build(description: dict[str, Any], tensors: dict[str, Array]) -> Any:
             model.nodes_[field] = fields[field]
         check_id3(model)
     else:
-        no_trees: Any = None
-        model.forest_ = forest = Forest(no_trees, **{fact: model.forest_[fact] for fact in FACTS})
-        check_facts(forest)
-        forest.trees = packing.unpack(tensors, forest)
+        model.forest_ = _build_forest(model.forest_, tensors, version)
         check_trees_model(model, is_classifier(model))
     if "default_quantiles" in model.get_params():
         check_training_rows(model._training_rows_, model.forest_, model._history_["n_rows"])
     return model
+
+
+def _build_forest(facts: dict[str, Any], tensors: dict[str, Array], version: int) -> Forest:
+    """The trees are unpacked against the facts that every format has, since a migration may need them."""
+    no_trees: Any = None
+    shape = Forest(no_trees, facts["n_features"], facts["criterion"], facts["classes"], facts["n_outputs"])
+    check_shape(shape)
+    trees = packing.unpack(tensors, shape)
+    facts = migrate(facts, version, trees.nodes)
+    forest = Forest(trees, **{fact: facts[fact] for fact in FACTS})
+    check_columns(forest)
+    return forest
 
 
 def _is_id3(model: Any) -> bool:
@@ -104,7 +114,8 @@ def write_tensors(tensors: dict[str, Array], path: str | os.PathLike[str]) -> No
         temporary.write_bytes(content)
 
 
-def read_tensors(path: str | os.PathLike[str]) -> dict[str, Array]:
+def read_tensors(path: str | os.PathLike[str]) -> tuple[dict[str, Array], int]:
+    """And the number of the file's format."""
     with open(path, "rb") as start:  # which also raises the usual errors for a path that cannot be read
         is_ours = b'"gpuforest"' in start.read(64)
     foreign = f"{path} is not a gpuforest model file. Those are written by a model's save(), and are not pickles."
@@ -119,7 +130,7 @@ def read_tensors(path: str | os.PathLike[str]) -> dict[str, Array]:
     except safetensors.SafetensorError as error:
         raise ValueError(damaged if is_ours else foreign) from error
     require(np.array_equal(tensors.pop("checksum", ()), _checksum(tensors)), damaged)
-    return tensors
+    return tensors, int(version)
 
 
 def _checksum(tensors: dict[str, Array]) -> Array:

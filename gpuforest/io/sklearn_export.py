@@ -38,6 +38,7 @@ _SHARED_ATTRIBUTES = (
 
 # The trees exported so far, by their number. They are never pickled or cloned, and they go when their forest does.
 _exported: WeakKeyDictionary[Forest, dict[int, Any]] = WeakKeyDictionary()
+_fine_splits: WeakKeyDictionary[Forest, list[int]] = WeakKeyDictionary()
 _unclipped_forests: WeakKeyDictionary[Forest, Forest] = WeakKeyDictionary()
 
 
@@ -109,12 +110,20 @@ def _exportable_forest(estimator: Any) -> Forest:
             "scikit-learn's trees take only numbers, and cannot split on a set of levels, but this model has "
             "categories or times among its columns. Use to_treelite(), or fit it on columns that you have encoded."
         )
-    if forest.needs_float64:
+    if fine := _split_fine_columns(forest):
+        names = ", ".join(repr(getattr(estimator, "feature_names_in_", range(forest.n_columns))[at]) for at in fine)
         raise ExportError(
-            "scikit-learn's trees read X as float32, which merges training values that this model's splits separate. "
-            "Use to_treelite(), or fit it on X.astype('float32'), after subtracting any large offset from its columns."
+            f"scikit-learn's trees read X as float32, which merges values of column {names} that this model tells "
+            "apart. Use to_treelite(), or subtract any large offset from that column before the fit."
         )
     return forest
+
+
+def _split_fine_columns(forest: Forest) -> list[int]:
+    if forest not in _fine_splits:
+        splits = forest.trees.nodes[forest.trees.nodes["child"] > 0] if forest.fine_columns else forest.trees.nodes[:0]
+        _fine_splits[forest] = np.intersect1d(forest.fine_columns, splits["feature"]).astype(int).tolist()
+    return _fine_splits[forest]
 
 
 def _parameters(estimator: Any, names: Any) -> dict[str, Any]:

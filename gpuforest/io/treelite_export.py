@@ -1,5 +1,6 @@
 """A fitted forest as a Treelite model. Nodes keep their numbers, and each tree is written as whole arrays."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,22 @@ from gpuforest_kernels.layout import SET_LEVELS, Array, Trees, left_child
 
 from ..model.forest import Forest
 from ..model.leaves import dense_shares
+from ..model.routing import children_of, follow_levels
 from ..model.statistics import node_statistics
 
 # Treelite's codes for the kinds of node, and for comparisons.
 LEAF, NUMERICAL, CATEGORICAL = range(3)
 NO_COMPARISON, AT_MOST = 0, 3
+GREATEST = np.finfo(np.float64).max  # stands in for an infinite threshold, which Treelite cannot write as JSON
 
 
 def to_treelite(forest: Forest, class_counts: list[int]) -> Any:
     """`class_counts` has each output's number of labels, and is empty for regression."""
     shape = forest.n_outputs, max(class_counts, default=1)
     model, voting = _stumps(forest, shape), forest.voting_trees()
-    takes_sets = forest.takes_sets if len(forest.takes_sets) else np.zeros(forest.n_features, np.bool_)
     for tree in range(forest.n_trees):
         nodes, statistics = forest.tree_nodes(tree), node_statistics(forest, tree)
-        fields = _split_fields(nodes, takes_sets) | _leaf_fields(nodes, _leaf_votes(forest, voting, tree, shape))
+        fields = _split_fields(forest, tree) | _leaf_fields(nodes, _leaf_votes(forest, voting, tree, shape))
         present = np.ones(len(nodes), np.uint8)
         fields.update(data_count=statistics.rows.astype(np.uint64), data_count_present=present)
         fields.update(sum_hess=statistics.weights, sum_hess_present=present)
@@ -45,7 +47,7 @@ def _stumps(forest: Forest, shape: tuple[int, int]) -> Any:
     builder = model_builder.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
-        metadata=model_builder.Metadata(int(forest.n_features), task, True, n_outputs, [n_classes] * n_outputs, shape),
+        metadata=model_builder.Metadata(int(forest.n_columns), task, True, n_outputs, [n_classes] * n_outputs, shape),
         tree_annotation=model_builder.TreeAnnotation(
             n_trees, [-1 if n_outputs > 1 else 0] * n_trees, [-1 if n_classes > 1 else 0] * n_trees
         ),
@@ -61,28 +63,50 @@ def _stumps(forest: Forest, shape: tuple[int, int]) -> Any:
     return builder.commit()
 
 
-def _split_fields(nodes: Array, takes_sets: Array) -> dict[str, Array]:
+def _split_fields(forest: Forest, tree: int) -> dict[str, Array]:
+    nodes = forest.tree_nodes(tree)
     is_split, left = nodes["child"] > 0, left_child(nodes["child"])
-    is_set = is_split & takes_sets[np.where(is_split, nodes["feature"], 0)]
-    is_number, default_left = is_split & ~is_set, is_split & (nodes["child"] == left)
+    default_left = is_split & (nodes["child"] == left)
+    features = np.where(is_split, nodes["feature"], 0)
+    is_set = is_split & (forest.takes_sets[features] if forest.takes_sets.size else False)
     members = np.unpackbits(nodes["value"][is_set].view(np.uint8), bitorder="little").reshape(-1, SET_LEVELS)
-    sizes = np.zeros(len(nodes), np.uint64)
-    sizes[is_set] = members.sum(axis=1)
+    owners, codes = members.nonzero()
+    lists = [(np.flatnonzero(is_set)[owners], codes)]
+    lists_right = is_set & default_left
+    for number, listed, is_right, missing_left in _lists_of_means(forest, tree):
+        default_left[number] = missing_left
+        lists.append((np.full(len(listed), number), listed))
+        is_set[number], lists_right[number] = True, is_right
+    owners, codes = map(np.concatenate, zip(*lists, strict=True))
+    sizes, is_number = np.bincount(owners, minlength=len(nodes)).astype(np.uint64), is_split & ~is_set
     return {
         "num_nodes": np.array([len(nodes)], np.int32),
         "has_categorical_split": np.array([is_set.any()], np.uint8),
         "node_type": np.select([is_set, is_number], [CATEGORICAL, NUMERICAL], LEAF).astype(np.int8),
         "cleft": np.where(is_split, left, -1),
         "cright": np.where(is_split, left + 1, -1),
-        "split_index": np.where(is_split, nodes["feature"], -1),
+        "split_index": np.where(is_split, forest.sources[features], -1).astype(np.int32),
         "default_left": default_left.view(np.uint8),
-        "threshold": np.where(is_number, nodes["value"], 0),
+        "threshold": np.where(is_number, nodes["value"], 0).clip(max=GREATEST),
         "cmp": np.where(is_number, AT_MOST, NO_COMPARISON).astype(np.int8),
-        "category_list_right_child": (is_set & default_left).view(np.uint8),
-        "category_list": members.nonzero()[1].astype(np.uint32),
+        "category_list_right_child": lists_right.view(np.uint8),
+        "category_list": codes[owners.argsort(kind="stable")].astype(np.uint32),
         "category_list_begin": sizes.cumsum() - sizes,
         "category_list_end": sizes.cumsum(),
     }
+
+
+def _lists_of_means(forest: Forest, tree: int) -> Iterator[tuple[int, Array, bool, bool]]:
+    """For each split on a mean: its node, the shorter list of levels, whether those go right, and NaN left."""
+    nodes = forest.tree_nodes(tree)
+    for column in forest.means:
+        codes = np.arange(np.size(forest.columns[column][1]), dtype=np.float64)
+        for number, reaching, children in follow_levels(forest, tree, column, codes):
+            if nodes["feature"][number] != column:
+                left = left_child(nodes["child"][number])
+                is_right = bool(2 * np.count_nonzero(children > left) < len(children))
+                missing_left = children_of(forest, nodes[number], np.array([np.nan]))[0] == left
+                yield number, reaching[children == left + is_right].astype(np.int64), is_right, missing_left
 
 
 def _leaf_votes(forest: Forest, voting: Trees, tree: int, shape: tuple[int, int]) -> Array:

@@ -11,15 +11,22 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import NODE, SET_LEVELS, Array, Model, Trees, many_classes
 
 from .leaves import winning_classes
+from .level_means import Means, count_means, source_columns
+from .migration import migrate
 
-FORMAT = 1  # of the model file, and of the pickled state
-FACTS = "n_features", "criterion", "classes", "n_outputs", "tree_weights", "merged", "columns", "unclipped_values"
+FORMAT = 2  # of the model file, and of the pickled state
+FACTS = (
+    *("n_features", "criterion", "classes", "n_outputs", "tree_weights", "unclipped_values"),
+    *("columns", "ordered", "means", "fine_columns", "is_rounded"),
+)
 _STARTS = "node_starts", "share_starts"
 
 
-def takes_sets(columns: tuple[tuple[str, Array | None], ...]) -> Array:
-    """Per column, whether it is split on sets of levels. Empty if none is."""
-    flags = np.array([levels is not None and len(levels) <= SET_LEVELS for _, levels in columns], np.bool_)
+def takes_sets(columns: tuple[tuple[str, Array | None], ...], ordered: tuple[int, ...], n_features: int) -> Array:
+    """Per feature, whether it is split on sets of levels. Empty if none is."""
+    flags = np.zeros(n_features if columns else 0, np.bool_)
+    flags[: len(columns)] = [levels is not None and len(levels) <= SET_LEVELS for _, levels in columns]
+    flags[list(ordered)] = False
     return flags if flags.any() else flags[:0]
 
 
@@ -28,16 +35,19 @@ class Forest:
     """See `gpuforest_kernels.layout` for the arrays of `trees`."""
 
     trees: Trees
-    n_features: int
+    n_features: int  # the columns, then their `means`
     criterion: int
     classes: tuple[Array, ...]  # per output, as places in `classes_`: those that had any weight. () for regression
     n_outputs: int = 1
     tree_weights: Array | None = None  # if given, each tree casts its whole weight for one class
-    merged: Array = field(default_factory=lambda: np.empty((0, 3)))  # see `binning.merged_in_float32`
     # Per column, (kind, levels), or () if all are plain numbers. The kind is "number", "boolean", "date", "datetime",
-    # "time", "duration" or "category". Only a category has levels: its values, most frequent first. The trees see a
-    # level's place among them.
+    # "time", "duration" or "category". Only a category has levels: its values, most frequent first unless it is
+    # `ordered`. The trees see a level's place among them, which is its *code*.
     columns: tuple[tuple[str, Array | None], ...] = ()
+    ordered: tuple[int, ...] = ()  # the categories whose levels have an order of their own
+    means: Means = field(default_factory=dict)
+    fine_columns: tuple[int, ...] = ()  # those that have structure finer than float32
+    is_rounded: bool = True  # whether the others were binned as float32
     # Under monotonic constraints: the leaves' means before they were clipped, in the order of the nodes.
     unclipped_values: Array = field(default_factory=lambda: np.empty(0))
     _copies: dict[str, Model] = field(default_factory=dict, init=False)
@@ -65,8 +75,17 @@ class Forest:
         return (self.n_classes or self.n_outputs) if self.has_shares else 1
 
     @property
+    def n_columns(self) -> int:
+        return self.n_features - count_means(self.means)
+
+    @cached_property
+    def sources(self) -> Array:
+        """The column that each feature comes from."""
+        return source_columns(self.means, self.n_columns)
+
+    @cached_property
     def takes_sets(self) -> Array:
-        return takes_sets(self.columns)
+        return takes_sets(self.columns, self.ordered, self.n_features)
 
     def tree_nodes(self, tree: int) -> Array:
         return self.trees.nodes[self.trees.node_starts[tree] : self.trees.node_starts[tree + 1]]
@@ -75,17 +94,6 @@ class Forest:
     def total_weight(self) -> float:
         """Of the trees' votes, added in their order as the votes are."""
         return float(self.n_trees if self.tree_weights is None else self.tree_weights.cumsum()[-1])
-
-    @cached_property
-    def needs_float64(self) -> bool:
-        """Whether some split separates training values that are the same float32."""
-        splits = self.trees.nodes[self.trees.nodes["child"] > 0] if len(self.merged) else self.trees.nodes[:0]
-        for column in np.unique(self.merged[:, 0]):
-            _, lows, highs = self.merged[self.merged[:, 0] == column].T
-            thresholds = splits["value"][splits["feature"] == column]
-            if (lows.searchsorted(thresholds, "right") > highs.searchsorted(thresholds, "right")).any():
-                return True
-        return False
 
     def unclipped(self) -> "Forest":
         """The forest that describes the training rows, whose impurities clipping would change."""
@@ -131,7 +139,8 @@ class Forest:
             raise ValueError(f"This model has format {state['format']}, from a newer gpuforest. Upgrade to open it.")
         trees = Trees(*(state[name] for name in Trees._fields))
         self.trees, self._copies = trees._replace(nodes=trees.nodes.view(NODE)), {}
-        self.__dict__.update({name: state[name] for name in FACTS})
+        facts = migrate(state, state["format"], self.trees.nodes)
+        self.__dict__.update({name: facts[name] for name in FACTS})
 
 
 def join(batches: Iterable[Trees], n_trees: int, backend: Backend) -> Trees:

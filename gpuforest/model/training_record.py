@@ -63,6 +63,10 @@ def _mix(bits: Array) -> Array:
     return bits
 
 
+def hash_numbers(numbers: Array) -> Array:
+    return _mix(numbers * _GOLDEN)
+
+
 def _by_blocks(function: Callable[[slice], Result], shape: tuple[int, int], backend: Backend) -> list[Result]:
     """Each thread takes a run of blocks of rows."""
     blocks = (
@@ -87,7 +91,7 @@ def checksum(array: Array, backend: Backend) -> int:
 
 def _bins_checksum(bins: Array, backend: Backend) -> int:
     """Each column has an odd factor, so a change to one bin always changes its row's sum."""
-    factors = backend.upload(_mix(np.arange(1, bins.shape[1] + 1) * _GOLDEN).astype(np.uint32) | 1)
+    factors = backend.upload(hash_numbers(np.arange(1, bins.shape[1] + 1)).astype(np.uint32) | 1)
     sums = _by_blocks(lambda rows: (bins[rows] * factors).sum(axis=1, dtype=np.uint32), bins.shape, backend)
     return checksum(backend.xp.concatenate(sums), backend)
 

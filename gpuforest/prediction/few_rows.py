@@ -10,8 +10,9 @@ from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from gpuforest_kernels.cpu.predicting.row_walking import FEW_ROWS, bind_walk
 from gpuforest_kernels.layout import Array
 
-from ..data.categories import level_codes
+from ..data.levels import level_codes
 from ..model.forest import Forest
+from ..model.level_means import append_means
 from ..runtime.devices import HOST
 
 _NUMBERS = float, int, bool
@@ -35,7 +36,7 @@ def few_votes(model: Any, X: Any) -> Array | None:
         return None
     if not (is_array or is_pandas_dataframe(X) or is_polars_dataframe(X)):
         return None
-    if X.shape[1:] != (forest.n_features,) or not 0 < len(X) <= FEW_ROWS:
+    if X.shape[1:] != (forest.n_columns,) or not 0 < len(X) <= FEW_ROWS:
         return None
     voter, names = _voters.get(forest) or _make_voter(forest), vars(model).get("feature_names_in_")
     if is_array:
@@ -44,7 +45,7 @@ def few_votes(model: Any, X: Any) -> Array | None:
     else:
         block = _code_frame(X, voter) if names is not None and list(X.columns) == names.tolist() else None
     votes = np.zeros((len(X), voter.n_votes))
-    return votes if block is not None and voter.walk(block, votes) else None
+    return votes if block is not None and voter.walk(append_means(forest.means, block), votes) else None
 
 
 def _is_count(n_jobs: Any) -> bool:
@@ -52,7 +53,7 @@ def _is_count(n_jobs: Any) -> bool:
 
 
 def _make_voter(forest: Forest) -> Voter:
-    columns = forest.columns or [("number", None)] * forest.n_features
+    columns = forest.columns or [("number", None)] * forest.n_columns
     codes = [None if levels is None else level_codes(levels.tolist()) for _, levels in columns]
     is_plain = all(kind in ("number", "boolean", "category") for kind, _ in columns)
     walk = bind_walk(forest.on(HOST), forest.total_weight)

@@ -29,7 +29,7 @@ class Dependence(NamedTuple):
 def measure_dependences(model: Any, table: Table, features: Array) -> list[Dependence]:
     """Of a model with one output. A feature that the sample has no two values of is left out."""
     rows = np.sort(np.random.default_rng(0).permutation(table.shape[0])[:SAMPLED_ROWS])
-    sample, dependences = np.array(table.only(rows).block(EVERY), np.float64, order="C"), []
+    sample, dependences = np.array(table.only(rows).block(EVERY, slice(0, table.n_columns)), np.float64, order="C"), []
     for feature in features:
         kind, levels = column_of(model.forest_, feature)
         names = [False, True] if kind == "boolean" else levels
@@ -63,5 +63,5 @@ def _mean_prediction(model: Any, sample: Array, feature: int, value: float) -> A
     forest = model.forest_
     cpu = cpu_backend(model.n_jobs)
     changed[:, feature] = value
-    votes = average_votes(forest, read_table(changed), cpu)
+    votes = average_votes(forest, read_table(changed).with_means(forest.means), cpu)
     return (class_shares(votes, forest, [model.classes_], cpu)[0] if forest.classes else votes).mean(axis=0)

@@ -14,6 +14,7 @@ from gpuforest_kernels.layout import MAX_ROWS, Array, first_leaf, left_child
 
 from ..model.criteria import find_criterion
 from ..model.forest import Forest
+from ..model.routing import children_of
 from ..model.statistics import node_statistics, one_tree, targets_of
 from .conditions import Condition, among, beside, column_of, is_missing
 from .wording import class_names, feature_name
@@ -71,7 +72,7 @@ class _Place(NamedTuple):
     """A node, and what the splits above it have left of each column that they asked about."""
 
     number: int
-    levels: dict[int, Array]  # the places of those that can still arrive
+    levels: dict[int, Array]  # the codes of those that can still arrive
     never_missing: frozenset[int]
 
 
@@ -82,35 +83,26 @@ class _BinaryTree:
         if len(self.forest.unclipped_values):
             self.statistics = _top_statistics(self.forest.unclipped(), max_depth)
         self.impurity = find_criterion(self.forest.criterion, bool(self.forest.classes)).impurity
-        self.takes_sets, self.float64_columns = self.forest.takes_sets, set(np.unique(self.forest.merged[:, 0]))
 
     def root(self) -> tuple[Node, _Place]:
         return self._node(0, Condition("all rows")), _Place(0, {}, frozenset())
 
     def branches(self, place: _Place) -> Iterator[tuple[Node, _Place]]:
-        value, feature, follower = self.forest.trees.nodes[place.number].item()
-        kind, levels = column_of(self.forest, feature)
-        name, left = feature_name(self.model, feature), left_child(follower)
+        split = self.forest.trees.nodes[place.number]
+        column, left = int(self.forest.sources[split["feature"]]), left_child(int(split["child"]))
+        name, (kind, levels) = feature_name(self.model, column), column_of(self.forest, column)
+        follower = split["child"] if levels is None else children_of(self.forest, split, np.array([np.nan]))[0]
         for child in left, left + 1:
-            takes_missing, remaining = child == follower and feature not in place.never_missing, place.levels
+            takes_missing, remaining = child == follower and column not in place.never_missing, place.levels
             if levels is None:
-                digits = FLOAT64_DIGITS if feature in self.float64_columns else DIGITS
-                condition = beside(name, kind, value, child > left, takes_missing, digits)
+                digits = FLOAT64_DIGITS if column in self.forest.fine_columns else DIGITS
+                condition = beside(name, kind, float(split["value"]), child > left, takes_missing, digits)
             else:
-                places = remaining.get(feature, np.arange(len(levels)))
-                remaining = remaining | {feature: places[self._children_of(places, place.number) == child]}
-                condition = among(name, levels[remaining[feature]], takes_missing)
-            never_missing = place.never_missing if child == follower else place.never_missing | {feature}
+                codes = remaining.get(column, np.arange(len(levels)))
+                remaining = remaining | {column: codes[children_of(self.forest, split, codes) == child]}
+                condition = among(name, levels[remaining[column]], takes_missing)
+            never_missing = place.never_missing if child == follower else place.never_missing | {column}
             yield self._node(child, condition), _Place(child, remaining, never_missing)
-
-    def _children_of(self, levels: Array, number: int) -> Array:
-        """Where a split sends each level. A column of many levels is split on their order of frequency."""
-        split, takes_sets = self.forest.trees.nodes[number], self.takes_sets
-        left = left_child(split["child"])
-        if not (takes_sets.size and takes_sets[split["feature"]]):
-            return left + (levels > split["value"])
-        is_member = split["value"].view(np.uint64) >> levels.astype(np.uint64) & 1
-        return np.where(is_member, 2 * left + 1 - split["child"], split["child"])
 
     def _node(self, number: int, condition: Condition) -> Node:
         statistics, weight = self.statistics, float(self.statistics.weights[number])

@@ -50,10 +50,11 @@ class Executor:
         if not isinstance(table, PartedTable):
             yield job(table, *shared, *by_row, self.backend)
             return
-        columns, *handles = map(self.share, (table.columns, *shared))
+        coding, *handles = map(self.share, ((table.columns, table.means), *shared))
         for rows, part in table.spans():
             stretches = (None if array is None else array[..., rows] for array in by_row)
-            yield self.start(visit_part, job, *part, columns, *handles, *stretches)
+            first_row = None if table.first_row is None else table.first_row + rows.start
+            yield self.start(visit_part, job, *part, first_row, coding, *handles, *stretches)
 
     def divide(self, job: Job, shared: Handle, seeds: Array, step: int = 1) -> Iterator[Any]:
         """The results of job(shared, some seeds, backend) over all seeds. Each start is a multiple of `step`."""

@@ -9,7 +9,6 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array, Rules, Sampling, TrainingSet, Trees
 
-from ..data.tables import Columns
 from ..model.forest import Forest, join
 from ..runtime.devices import HOST, cpu_backend
 from ..runtime.progress import Progress
@@ -35,13 +34,13 @@ class Plan(NamedTuple):
     rules: Rules
     settings: Settings
     classes: tuple[Array, ...]  # as `Forest.classes`
-    columns: Columns
+    sources: Array  # as `Forest.sources`
 
 
 def grow_forest(plan: Plan, seeds: Array, backend: Backend, progress: Progress | None = None) -> Forest:
-    training, sampling, rows, rules, settings, classes, columns = plan
+    training, sampling, rows, rules, settings, classes, sources = plan
     n_features = training.bins.shape[1]
-    masks = feature_masks(seeds, n_features, feature_counts(settings, n_features)[0])
+    masks = feature_masks(seeds, sources, feature_counts(settings, int(sources.max()) + 1)[0])
     groups: Any = [(slice(None), sampling)]
     if settings.class_weight == "balanced_subsample" and settings.bootstrap:
         groups = balance_subsamples(sampling, rows.values, seeds, backend)
@@ -50,7 +49,7 @@ def grow_forest(plan: Plan, seeds: Array, backend: Backend, progress: Progress |
     )
     trees = join(progress.count(batches, len(seeds)) if progress else batches, len(seeds), backend)
 
-    forest = Forest(trees, n_features, rules.criterion, classes, rows.values.shape[1], columns=columns)
+    forest = Forest(trees, n_features, rules.criterion, classes, rows.values.shape[1])
     if classes:
         forest.trees = trees._replace(leaf_errors=np.empty(0))
     cpu = cpu_backend(settings.n_jobs)

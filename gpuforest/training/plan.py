@@ -8,25 +8,17 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import CELLS, MAX_CHANNELS, MAX_ROWS, ROWS_PER_CELL, Array, Rules, Sampling
 
-from ..data.tables import Table
-from ..data.targets import Targets
 from ..model.forest import takes_sets
+from ..model.level_means import source_columns
 from .binning import bin_table
+from .coding import Data
 from .executor import Executor
-from .growing import Plan, WeightedRows
+from .growing import Plan
 from .sampling import plan_sampling
-from .settings import Settings, feature_counts, is_whole, resolve_constraints
+from .settings import Settings, feature_counts, is_whole
 
 # A coarse node holds less than one in this many of the rows, so the tops of trees and small tables keep every cell.
 COARSE_SHARE = 16
-
-
-class Data(NamedTuple):
-    """The rows that have weight."""
-
-    table: Table
-    rows: WeightedRows
-    classes: tuple[Array, ...]  # as `Forest.classes`
 
 
 class Encoded(NamedTuple):
@@ -37,16 +29,17 @@ class Encoded(NamedTuple):
     n_classes: int
 
 
-def make_plan(settings: Settings, data: Data, given: Targets, executor: Executor) -> Plan:
+def make_plan(settings: Settings, data: Data, is_rounded: bool, executor: Executor) -> Plan:
     backend, table = executor.backend, data.table
-    constraints = resolve_constraints(settings, table, sum(map(len, given.classes)), given.values.shape[1])
     encoded = _encode_targets(settings, data, backend)
     sampling = plan_sampling(settings, data.rows.weights, encoded.targets, encoded.n_classes, backend)
-    sets = takes_sets(table.columns)
-    rules = _make_rules(settings, data, encoded, sampling, constraints, sets)
+    sets = takes_sets(table.columns, data.ordered, table.shape[1])
+    rules = _make_rules(settings, data, encoded, sampling, sets)
     training = bin_table(table.on(backend), encoded.targets, int(settings.max_bins), backend, sets, executor)
-    training = training._replace(outputs=encoded.outputs, constraints=backend.upload(constraints))
-    return Plan(training, sampling, data.rows, rules, settings, data.classes, table.columns)
+    training = training._replace(outputs=encoded.outputs, constraints=backend.upload(data.constraints))
+    return Plan(
+        training, sampling, data.rows, rules, settings, data.classes, source_columns(table.means, table.n_columns)
+    )
 
 
 def _encode_targets(settings: Settings, data: Data, backend: Backend) -> Encoded:
@@ -68,16 +61,16 @@ def _encode_targets(settings: Settings, data: Data, backend: Backend) -> Encoded
     return Encoded(xp.zeros(len(values), np.float32), outputs, n_classes=0)
 
 
-def _make_rules(
-    settings: Settings, data: Data, encoded: Encoded, sampling: Sampling, constraints: Array, sets: Array
-) -> Rules:
+def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Sampling, sets: Array) -> Rules:
     n_rows, n_features = data.table.shape
 
     def rows(value: Any) -> int:
         return min(int(value) if is_whole(value) else math.ceil(value * n_rows), MAX_ROWS + 1)
 
+    # Means add to the features, and a column is drawn as often as it would be without them.
+    max_features = feature_counts(settings, data.table.n_columns)[1] * n_features // data.table.n_columns
     # A forest averages out the noise of few cells. Other trees should be exact, and a limit may allow no coarse split.
-    max_features, min_samples_leaf = feature_counts(settings, n_features)[1], rows(settings.min_samples_leaf)
+    min_samples_leaf = rows(settings.min_samples_leaf)
     is_limited = min_samples_leaf > 1 or settings.min_weight_fraction_leaf or settings.criterion.needs_counts
     is_random = settings.bootstrap or max_features < n_features
     may_be_coarse = is_random and settings.splitter == "best" and not is_limited and settings.monotonic_cst is None
@@ -87,7 +80,7 @@ def _make_rules(
         n_classes=encoded.n_classes,
         n_channels=encoded.outputs.shape[1],
         is_random=int(settings.splitter == "random"),
-        is_monotonic=int(constraints.size > 0),
+        is_monotonic=int(data.constraints.size > 0),
         has_sets=int(sets.size > 0),
         max_features=max_features,
         max_depth=int(min(settings.max_depth or MAX_ROWS, deepest, MAX_ROWS)),

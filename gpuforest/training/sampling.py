@@ -26,11 +26,12 @@ def draw_seeds(random_state: Any, n_trees: int, n_grown: int = 0) -> Array:
     return check_random_state(random_state).randint(2**63 - 1, size=size, dtype=np.int64)[n_repeated:]
 
 
-def feature_masks(seeds: Array, n_features: int, per_tree: int) -> Array:
-    """A bit for each feature that each tree may use."""
+def feature_masks(seeds: Array, sources: Array, per_tree: int) -> Array:
+    """A bit for each feature that each tree may use: those that come from `per_tree` of the columns."""
+    n_features, n_columns = len(sources), int(sources.max()) + 1
     allowed = np.tile(np.arange(-(-n_features // 32) * 32) < n_features, (len(seeds), 1))
-    for mask, seed in zip(allowed if per_tree < n_features else (), seeds, strict=False):
-        mask[:n_features] = np.random.PCG64(seed).random_raw(n_features).argsort() < per_tree
+    for mask, seed in zip(allowed if per_tree < n_columns else (), seeds, strict=False):
+        mask[:n_features] = np.random.PCG64(seed).random_raw(n_columns).argsort()[sources] < per_tree
     return np.packbits(allowed, axis=1, bitorder="little").view(np.uint32)
 
 

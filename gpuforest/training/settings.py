@@ -12,6 +12,7 @@ from gpuforest_kernels.layout import (
 )
 
 from ..data.tables import Table
+from ..data.targets import Targets
 from ..model.criteria import Criterion
 
 
@@ -62,9 +63,9 @@ def _count_features(wanted: Any, n_features: int) -> int:
     return min(max(int(wanted if is_whole(wanted) else wanted * n_features), 1), n_features)
 
 
-def feature_counts(settings: Settings, n_features: int) -> tuple[int, int]:
-    """How many features a tree sees, and how many of those a node tries."""
-    per_tree = _count_features(settings.max_features_per_tree, n_features)
+def feature_counts(settings: Settings, n_columns: int) -> tuple[int, int]:
+    """How many columns a tree sees, and how many of those a node tries."""
+    per_tree = _count_features(settings.max_features_per_tree, n_columns)
     return per_tree, _count_features(settings.max_features, per_tree)
 
 
@@ -89,23 +90,23 @@ def resolve_categorical(settings: Settings, table: Table) -> list[int]:
     return [int(position) for position in wanted]
 
 
-def resolve_constraints(settings: Settings, table: Table, n_classes: int, n_outputs: int) -> Array:
+def resolve_constraints(settings: Settings, table: Table, ordered: tuple[int, ...], targets: Targets) -> Array:
     """An int8 per feature, or none at all if no feature is constrained."""
     if settings.monotonic_cst is None:
         return np.empty(0, np.int8)
     constraints, n_features = np.asarray(settings.monotonic_cst), table.shape[1]
-    if n_outputs > 1:
+    if targets.values.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    if n_classes > 2:
+    if sum(map(len, targets.classes)) > 2:
         raise ValueError("Monotonicity constraints are not supported with multiclass classification.")
     if constraints.shape != (n_features,):
         raise ValueError(f"monotonic_cst has shape {constraints.shape}, but X has {n_features} features.")
     if not np.isin(constraints, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1. Got {settings.monotonic_cst!r}.")
     for index, (kind, _) in enumerate(table.columns):
-        if kind == "category" and constraints[index]:
+        if kind == "category" and constraints[index] and index not in ordered:
             raise ValueError(
                 f"monotonic_cst constrains column {table.name(index)!r}, whose categories have no order. "
-                "Use 0 for it, or pass it as numbers."
+                "Use 0 for it, or pass it as numbers or as an ordered categorical."
             )
     return constraints.astype(np.int8)[: n_features if constraints.any() else 0]

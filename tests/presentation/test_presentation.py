@@ -321,7 +321,7 @@ def test_without_the_extra_text_works_and_pictures_say_what_to_install(tmp_path)
     fitted("tree").save(tmp_path / "model")
     program = """
 import sys, gpuforest
-from gpuforest.command_line import main
+from gpuforest.cli import main
 assert not [name for name in sys.modules if name.startswith(("matplotlib", "jinja2", "gpuforest.presentation."))]
 sys.modules["matplotlib"] = sys.modules["jinja2"] = None
 model = gpuforest.load(sys.argv[1])

@@ -13,7 +13,7 @@ from sklearn import metrics
 
 from gpuforest import ExtraTreesClassifier, ID3Classifier, RandomForestClassifier, RandomForestRegressor
 from gpuforest.cli import main
-from gpuforest.data.categories import match_columns
+from gpuforest.data.matching import match_columns
 from gpuforest.data.tables import read_table
 from gpuforest.presentation.confusion import count_confusions
 from gpuforest.presentation.dependence import measure_dependences

@@ -23,7 +23,7 @@ def _refusal(name: str, difference: str) -> ValueError:
 
 
 def training_table(model: Fitted, table: Table, backend: Backend) -> Table:
-    """The rows of X that had weight in the fit. Raises ValueError unless they bin as they did then."""
+    """The rows of X that had weight, as the fit saw them. Raises ValueError unless they bin as they did then."""
     history, n_rows = model._history_, table.shape[0]
     if history["n_draws"] == 0:
         raise ValueError("This forest was fitted with bootstrap=False, so no row is out of bag. Set bootstrap=True.")
@@ -31,6 +31,7 @@ def training_table(model: Fitted, table: Table, backend: Backend) -> Table:
         raise _refusal("X", f"it has {n_rows:,} rows, and the fit had {n_given:,}")
     if history["kept"] is not None:
         table = table.only(backend.upload(history["kept"]))
+    table = table.with_means(table.means, first_row=0)
     binned = bin_table(table, backend.xp.empty(0), int(model.max_bins), backend, model.forest_.takes_sets)
     if not is_same_table(history, binned, backend):
         raise _refusal("X", "its values or the order of its rows differ, or max_bins has changed since the fit")

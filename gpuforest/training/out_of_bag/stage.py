@@ -11,8 +11,8 @@ from ...data.tables import Table
 from ...data.targets import Targets
 from ...model.forest import Forest
 from ...model.training_record import TrainingRecord
+from ..coding import Data
 from ..executor import Executor
-from ..growing import WeightedRows
 from ..settings import Settings
 from .votes import accuracies, mark_bags, out_of_bag_votes, tally_trees, votes_of_all, weighted_votes
 
@@ -30,18 +30,16 @@ def vote_out_of_bag(
     forest: Forest,
     history: TrainingRecord,
     sampling: Sampling,
-    table: Table,
+    data: Data,
     targets: Targets,
-    rows: WeightedRows,
     executor: Executor,
 ) -> tuple[Forest, OutOfBag | None]:
-    """`table` and `targets` have all the rows, with or without weight."""
+    """`targets` has all the rows, with or without weight."""
     backend = executor.backend
-    table = table.on(backend)  # again, since a GPU gives the room that X took to the trees
-    seen = table if rows.kept is None else table.only(rows.kept)
+    seen = data.table.on(backend)  # again, since a GPU gives the room that X took to the trees
     bags = mark_bags(sampling, seen.shape[0], history["seeds"], executor)
     if settings.voting == "weighted":
-        codes = backend.download(rows.values[:, 0])
+        codes = backend.download(data.rows.values[:, 0])
         tallies = tally_trees(forest, seen, bags, codes, executor)
         forest = replace(forest, tree_weights=accuracies(tallies))
         if not settings.oob_score:
@@ -49,7 +47,7 @@ def vote_out_of_bag(
         votes = weighted_votes(forest, seen, bags, codes, tallies, executor)
     else:
         votes = out_of_bag_votes(forest, seen, bags, executor)
-    return forest, _add_weightless(forest, votes, table, targets, history["kept"], executor)
+    return forest, _add_weightless(forest, votes, data.given, targets, history["kept"], executor)
 
 
 def _add_weightless(
@@ -59,7 +57,7 @@ def _add_weightless(
     has_weight = np.full(table.shape[0], kept is None)
     if kept is not None:
         has_weight[kept] = True
-        others = table.only(executor.backend.upload(np.flatnonzero(~has_weight)))
+        others = table.on(executor.backend).only(executor.backend.upload(np.flatnonzero(~has_weight)))
         kept_votes, votes = votes, np.empty((table.shape[0], votes.shape[1]))
         votes[has_weight] = kept_votes
         votes[~has_weight] = votes_of_all(forest, others, executor)

@@ -1,0 +1,66 @@
+"""The features that stand beside a category of many levels: each level's mean target, or its share of some classes.
+
+A level's mean over all the training rows would tell a tree each row's own target. So the rows fall into folds, and a
+training row is given its level's mean over the other folds. New rows get the mean over all.
+
+Such a column's features are its code, in the column's own position, and its means, after all the columns. Levels that
+only one row had are *pooled*: they have the last codes, which count as one.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuforest_kernels.layout import Array
+
+from .training_record import hash_numbers
+
+FOLDS = 5
+
+# By column, float32: its means x (each fold's rows, then new rows) x (each repeated level, the pool, missing values).
+Means = dict[int, Array]
+
+
+def count_means(means: Means) -> int:
+    return sum(map(len, means.values()))
+
+
+def features_of_means(means: Means, n_columns: int) -> dict[int, range]:
+    features, first = {}, n_columns
+    for column, lookup in means.items():
+        features[column] = range(first, first + len(lookup))
+        first += len(lookup)
+    return features
+
+
+def source_columns(means: Means, n_columns: int) -> Array:
+    """The column that each feature comes from."""
+    return np.array([*range(n_columns), *(column for column, lookup in means.items() for _ in lookup)], np.int64)
+
+
+def folds_of(rows: range, first_row: int | None, xp: Any) -> Array | int:
+    """Those of training rows, counted from `first_row`, or the one of all new rows."""
+    if first_row is None:
+        return FOLDS
+    return (hash_numbers(xp.arange(first_row + rows.start, first_row + rows.stop) + 1) >> 32) % FOLDS
+
+
+def slots_of(codes: Array, n_slots: int, xp: Any) -> Array:
+    """Where each code lies along the last axis of its column's means."""
+    return xp.where(xp.isnan(codes), n_slots - 1, xp.minimum(codes, n_slots - 2)).astype(np.intp)
+
+
+def look_up(lookup: Array, codes: Array, folds: Array | int = FOLDS, xp: Any = np) -> Iterator[Array]:
+    """A column's features, one by one."""
+    n_slots = lookup.shape[2]
+    yield xp.minimum(codes, n_slots - 2)
+    entries = slots_of(codes, n_slots, xp) + folds * n_slots
+    for mean in range(len(lookup)):
+        yield lookup[mean].ravel()[entries]
+
+
+def append_means(means: Means, block: Array) -> Array:
+    """All the features of new rows on the host, given their columns."""
+    derived = [values for column, lookup in means.items() for values in [*look_up(lookup, block[:, column])][1:]]
+    return np.column_stack([block, *derived]) if derived else block
