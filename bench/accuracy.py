@@ -1,21 +1,33 @@
-"""Compare held-out scores with scikit-learn's, at both libraries' defaults and on the same splits."""
+"""Compare held-out scores with scikit-learn's, at both libraries' defaults and on the same splits.
+
+On codes we are set beside scikit-learn on the same codes. On a frame, beside the better of that and of scikit-learn on
+`TargetEncoder`'s columns. Classes are also scored by balanced accuracy, which sees rare ones.
+"""
 
 import argparse
 import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import joblib
+import numpy as np
 import sklearn
 import sklearn.ensemble
+from sklearn.compose import make_column_transformer
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import TargetEncoder
 
 from bench import datasets
 from bench.datasets import Dataset
+from bench.hard_tables import TABLES
 from bench.report import markdown_table
 
 SPLITS = 10
@@ -23,106 +35,128 @@ SPLITS = 10
 LARGE_SET_ROWS = 200_000
 LARGE_SET_SPLITS = 3
 LOWEST_DIFFERENCE = -0.005
-LOWEST_MEAN_DIFFERENCE = -0.001
+LOWEST_MEAN_DIFFERENCE = -0.001  # these two on codes
+LOWEST_ON_FRAMES = -0.01
+LOWEST_ON_GENERATED = -0.03
+
+Scores = dict[str, float]  # by metric
 
 
 class Comparison(NamedTuple):
     name: str
     ours: float
     peer: float
+    lowest: float = LOWEST_DIFFERENCE
 
     @property
     def difference(self) -> float:
         return self.ours - self.peer
 
 
-def seeds(data: Dataset) -> range:
-    return range(LARGE_SET_SPLITS if len(data.y) > LARGE_SET_ROWS else SPLITS)
-
-
-def held_out_score(module: Any, data: Dataset, seed: int, **parameters: Any) -> float:
-    """Accuracy or R² of the module's forest on one split. Missing values stay NaN."""
+def held_out_scores(model: Any, data: Dataset, seed: int) -> Scores:
+    """On one split. Missing values stay NaN."""
     split = datasets.shuffled_split(data, seed)
+    predicted = model.fit(split.X_train, split.y_train).predict(split.X_test)
+    if data.task == "regression":
+        return {"R²": r2_score(split.y_test, predicted)}
+    balanced = balanced_accuracy_score(split.y_test, predicted)
+    return {"accuracy": accuracy_score(split.y_test, predicted), "balanced": balanced}
+
+
+def _forest(module: Any, data: Dataset, seed: int, **parameters: Any) -> Any:
     forest = module.RandomForestClassifier if data.task == "classification" else module.RandomForestRegressor
-    model = forest(random_state=seed, **parameters).fit(split.X_train, split.y_train)
-    return float(model.score(split.X_test, split.y_test))
+    return forest(random_state=seed, **parameters)
 
 
-def our_score(data: Dataset, threads: int, device: str) -> float:
-    import gpuforest
-
-    return fmean(held_out_score(gpuforest, data, seed, n_jobs=threads, device=device) for seed in seeds(data))
-
-
-def peer_score(name: str, data: Dataset, threads: int, cache: Path | None) -> float:
-    """scikit-learn's mean score. A cached split is reused only for the same data and version."""
+def peer_scores(data: Dataset, encoded: list[int], seed: int, threads: int, cache: Path | None) -> Scores:
+    """On codes, of which these columns go through `TargetEncoder`. The cache is for the same data and version."""
     digest = hashlib.sha256(data.X.tobytes() + data.y.tobytes()).hexdigest()[:16]
-    scores = []
-    for seed in seeds(data):
-        key = f"{name}, {data.task}, data {digest}, scikit-learn {sklearn.__version__}, seed {seed}"
-        score = _read_cache(cache).get(key)
-        if score is None:
-            score = held_out_score(sklearn.ensemble, data, seed, n_jobs=threads)
-            if cache:
-                _add_to_cache(cache, key, score)
-        scores.append(score)
-    return fmean(scores)
+    key = f"{data.task}, data {digest}, encoded {encoded}, scikit-learn {sklearn.__version__}, seed {seed}"
+    if scores := _read_cache(cache).get(key):
+        return scores
+    encoder = TargetEncoder(
+        target_type="continuous" if data.task == "regression" else "auto", cv=KFold(shuffle=True, random_state=seed)
+    )
+    steps = [make_column_transformer((encoder, encoded), remainder="passthrough")] if encoded else []
+    scores = held_out_scores(make_pipeline(*steps, _forest(sklearn.ensemble, data, seed, n_jobs=threads)), data, seed)
+    if cache:
+        _add_to_cache(cache, key, scores)
+    return scores
 
 
-def _read_cache(cache: Path | None) -> dict[str, float]:
+def _read_cache(cache: Path | None) -> dict[str, Scores]:
     return json.loads(cache.read_text()) if cache and cache.exists() else {}
 
 
-def _add_to_cache(cache: Path, key: str, score: float) -> None:
+def _add_to_cache(cache: Path, key: str, scores: Scores) -> None:
     """Replace the file whole, so that an interrupted run leaves it readable."""
     draft = cache.with_name(f"{cache.name}.{os.getpid()}")
-    draft.write_text(json.dumps(_read_cache(cache) | {key: score}, indent=1))
+    draft.write_text(json.dumps(_read_cache(cache) | {key: scores}, indent=1))
     draft.replace(cache)
 
 
 def shortfalls(comparisons: Sequence[Comparison]) -> list[str]:
     found = [
-        f"{comparison.name} is {-comparison.difference:.4f} below scikit-learn; the limit is {-LOWEST_DIFFERENCE}."
+        f"{comparison.name} is {-comparison.difference:.4f} below scikit-learn; the limit is {-comparison.lowest}."
         for comparison in comparisons
-        if not comparison.difference >= LOWEST_DIFFERENCE  # a NaN score fails too
+        if not comparison.difference >= comparison.lowest  # a NaN score fails too
     ]
-    mean = fmean(comparison.difference for comparison in comparisons)
+    mean = fmean([row.difference for row in comparisons if row.lowest == LOWEST_DIFFERENCE] or [0])
     if mean < LOWEST_MEAN_DIFFERENCE:
         found.append(f"The mean is {-mean:.4f} below scikit-learn; the limit is {-LOWEST_MEAN_DIFFERENCE}.")
     return found
 
 
 def table(comparisons: Sequence[Comparison]) -> str:
-    mean = Comparison("mean", fmean(row.ours for row in comparisons), fmean(row.peer for row in comparisons))
     return markdown_table(
         ["data", "gpuforest", f"scikit-learn {sklearn.__version__}", "difference"],
-        [[row.name, f"{row.ours:.4f}", f"{row.peer:.4f}", f"{row.difference:+.4f}"] for row in (*comparisons, mean)],
+        [[row.name, f"{row.ours:.4f}", f"{row.peer:.4f}", f"{row.difference:+.4f}"] for row in comparisons],
     )
 
 
-def compare(files: Iterable[tuple[str, Path]], options: argparse.Namespace) -> list[Comparison]:
-    comparisons = []
-    for name, path in files:
-        data = datasets.read_parquet(path, options.target, options.task)
-        peer = peer_score(name, data, options.threads, options.peer_cache)
-        progress = f"{name} ({data.task}, {len(seeds(data))} splits): scikit-learn {peer:.4f}"
-        if not options.peer_only:
-            comparison = Comparison(name, our_score(data, options.threads, options.device), peer)
-            comparisons.append(comparison)
-            progress += f", gpuforest {comparison.ours:.4f} ({comparison.difference:+.4f})"
-        print(progress, file=sys.stderr, flush=True)
-    return comparisons
+def compare(name: str, splits: list[Dataset], is_real: bool, options: argparse.Namespace) -> Iterator[Comparison]:
+    """`splits` has the frame to draw each from."""
+    import gpuforest
+
+    runs: dict[str, list[Scores]] = defaultdict(list)
+    for seed, frame in enumerate(splits):
+        codes = datasets.as_codes(frame)
+        text = [index for index, (_, column) in enumerate(frame.X.items()) if not datasets.is_numeric(column)]
+        for way, encoded in {"peer": [], **({"encoded": text} if text else {})}.items():
+            runs[way].append(peer_scores(codes, encoded, seed, options.threads, options.peer_cache))
+        ours = _forest(gpuforest, frame, seed, n_jobs=options.threads, device=options.device)
+        for way, data in {"frame": frame, **({"codes": codes} if is_real else {})}.items():
+            runs[way] += [] if options.peer_only else [held_out_scores(ours, data, seed)]
+    for metric in runs["frame"][0] if runs["frame"] else ():
+        means = {way: fmean(scores[metric] for scores in run) for way, run in runs.items()}
+        if is_real and metric != "balanced":
+            yield Comparison(f"{name}, codes, {metric}", means["codes"], means["peer"])
+        best, lowest = (
+            max(means["peer"], means.get("encoded", -np.inf)),
+            LOWEST_ON_FRAMES if is_real else LOWEST_ON_GENERATED,
+        )
+        yield Comparison(f"{name}, frame, {metric}", means["frame"], best, lowest)
+
+
+def compare_all(files: dict[str, Path], options: argparse.Namespace) -> Iterator[Comparison]:
+    for name, path in files.items():
+        frame = datasets.read_frame(path, options.target, options.task)
+        yield from compare(
+            name, [frame] * (LARGE_SET_SPLITS if len(frame.y) > LARGE_SET_ROWS else SPLITS), True, options
+        )
+    for name, make in TABLES.items() if options.generated else ():
+        yield from compare(name, [make(np.random.default_rng([1, seed])) for seed in range(SPLITS)], False, options)
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m bench.accuracy",
         description=__doc__,
-        epilog=f"Exits with 1 if a set's difference is below {LOWEST_DIFFERENCE} or the mean difference is below "
-        f"{LOWEST_MEAN_DIFFERENCE}.",
+        epilog="Exits with 1 if a difference is beyond its limit.",
     )
     add = parser.add_argument
-    add("--data", type=Path, nargs="+", required=True, metavar="PATH", help="Parquet files, or folders of them")
+    add("--data", type=Path, nargs="+", default=[], metavar="PATH", help="Parquet files, or folders of them")
+    add("--generated", action="store_true", help="also the tables of bench/hard_tables.py")
     add("--target", default="target", help="the label column (default: %(default)s)")
     add("--task", choices=["classification", "regression"], help="default: guessed, as by `python -m bench`")
     add("--device", default="auto", help="where gpuforest runs (default: %(default)s)")
@@ -139,7 +173,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         files = datasets.find_parquet(options.data)
     except ValueError as error:
         parser.error(str(error))
-    comparisons = compare(files.items(), options)
+    if not (files or options.generated):
+        parser.error("Give --data, --generated or both.")
+    comparisons = []
+    for comparison in compare_all(files, options):
+        comparisons.append(comparison)
+        print(f"{comparison.name}: {comparison.difference:+.4f}", file=sys.stderr, flush=True)
     if options.peer_only:
         return 0
     failures = shortfalls(comparisons)

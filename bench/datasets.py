@@ -24,7 +24,7 @@ TEST_SHARE = 0.2
 
 
 class Dataset(NamedTuple):
-    X: np.ndarray
+    X: Any  # an array, or a pandas frame
     y: np.ndarray
     task: Task
 
@@ -137,8 +137,8 @@ def find_parquet(paths: Iterable[Path]) -> dict[str, Path]:
     return found
 
 
-def read_parquet(path: Path, target: str = "target", task: Task | None = None) -> Dataset:
-    """Read a table. Strings become codes in sorted order, and missing values become NaN."""
+def read_frame(path: Path, target: str = "target", task: Task | None = None) -> Dataset:
+    """Read a table as the pandas frame that it is."""
     import pandas as pd
 
     frame = pd.read_parquet(path)
@@ -147,21 +147,30 @@ def read_parquet(path: Path, target: str = "target", task: Task | None = None) -
     labels = frame.pop(target)
     if labels.isna().any():
         raise ValueError(f"The column {target!r} of {path} has missing values. Drop those rows.")
-    X = np.empty(frame.shape, dtype=np.float32)
-    for index, (_, column) in enumerate(frame.items()):
-        X[:, index] = _as_numbers(column)
     task = task or guess_task(labels)
     if task == "regression":
-        return Dataset(X, labels.to_numpy(dtype=np.float64), task)
-    return Dataset(X, labels.factorize(sort=True)[0].astype(np.int32), task)
+        return Dataset(frame, labels.to_numpy(dtype=np.float64), task)
+    return Dataset(frame, labels.factorize(sort=True)[0].astype(np.int32), task)
 
 
-def _is_numeric(column: "pd.Series") -> bool:
+def as_codes(data: Dataset) -> Dataset:
+    """A frame as float32. Strings become codes in sorted order, and missing values become NaN."""
+    X = np.empty(data.X.shape, dtype=np.float32)
+    for index, (_, column) in enumerate(data.X.items()):
+        X[:, index] = _as_numbers(column)
+    return data._replace(X=X)
+
+
+def read_parquet(path: Path, target: str = "target", task: Task | None = None) -> Dataset:
+    return as_codes(read_frame(path, target, task))
+
+
+def is_numeric(column: "pd.Series") -> bool:
     return column.dtype.kind in "iuf"
 
 
 def _as_numbers(column: "pd.Series") -> np.ndarray:
-    if _is_numeric(column):
+    if is_numeric(column):
         return column.to_numpy(dtype=np.float32, na_value=np.nan)
     codes, _ = column.factorize(sort=True)
     return np.where(codes < 0, np.nan, codes)
@@ -169,7 +178,7 @@ def _as_numbers(column: "pd.Series") -> np.ndarray:
 
 def guess_task(labels: "pd.Series") -> Task:
     """Labels are classes if they are not numbers, or are whole numbers with few distinct values."""
-    if not _is_numeric(labels) or ((labels % 1 == 0).all() and labels.nunique() <= MOST_CLASSES):
+    if not is_numeric(labels) or ((labels % 1 == 0).all() and labels.nunique() <= MOST_CLASSES):
         return "classification"
     return "regression"
 
@@ -187,4 +196,4 @@ def shuffled_split(data: Dataset, seed: int = 0) -> Split:
     """Hold out a random fifth of the rows."""
     order = np.random.default_rng(seed).permutation(len(data.y))
     test, train = np.split(order, [round(TEST_SHARE * len(order))])
-    return Split(data.X[train], data.y[train], data.X[test], data.y[test], data.task)
+    return Split(data.X.take(train, axis=0), data.y[train], data.X.take(test, axis=0), data.y[test], data.task)

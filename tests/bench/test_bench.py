@@ -163,8 +163,18 @@ def test_accuracy_has_a_limit_for_each_set_and_one_for_the_mean():
 
 def test_cached_peer_scores_are_reused_only_for_the_same_data(table, tmp_path, monkeypatch):
     data, cache = datasets.read_parquet(table), tmp_path / "scores.json"
-    monkeypatch.setattr(accuracy, "held_out_score", lambda *arguments, **parameters: 0.5)
-    assert accuracy.peer_score("table", data, 1, cache) == 0.5
-    monkeypatch.setattr(accuracy, "held_out_score", lambda *arguments, **parameters: 0.75)
-    assert accuracy.peer_score("table", data, 1, cache) == 0.5
-    assert accuracy.peer_score("table", data._replace(y=1 - data.y), 1, cache) == 0.75
+    monkeypatch.setattr(accuracy, "held_out_scores", lambda *arguments: {"accuracy": 0.5})
+    assert accuracy.peer_scores(data, [], 0, 1, cache) == {"accuracy": 0.5}
+    monkeypatch.setattr(accuracy, "held_out_scores", lambda *arguments: {"accuracy": 0.75})
+    assert accuracy.peer_scores(data, [], 0, 1, cache) == {"accuracy": 0.5}
+    assert accuracy.peer_scores(data._replace(y=1 - data.y), [], 0, 1, cache) == {"accuracy": 0.75}
+
+
+def test_a_frame_is_set_beside_the_better_of_codes_and_encoded_columns(table, monkeypatch):
+    def peer_scores(data, encoded, *_):
+        return {"accuracy": 0.75 if encoded == [1] else 0.5, "balanced": 0.25 if encoded else 0.375}
+
+    monkeypatch.setattr(accuracy, "peer_scores", peer_scores)
+    rows = accuracy.compare("t", [datasets.read_frame(table)], True, accuracy.make_parser().parse_args([]))
+    expected = {"t, codes, accuracy": 0.5, "t, frame, accuracy": 0.75, "t, frame, balanced": 0.375}
+    assert {row.name: row.peer for row in rows} == expected
