@@ -39,7 +39,7 @@ class Backend(Protocol):
         """Columns x rows: each column in ascending order, with missing values last. Repeats may be left out."""
 
     def mark_levels(self, values: Array, floors: Array) -> Array:
-        """Raise the `floors` of sorted columns, and return which of their values are levels. See `levels`."""
+        """Raise the `floors` of sorted columns, and return which of their values are levels. See `rules.levels`."""
 
     def empty_bins(self, n_rows: int, n_columns: int, dtype: Any) -> Array:
         """Room for a binned table, in the layout that this device grows from."""

@@ -108,7 +108,7 @@ class Samples(NamedTuple):
     targets: Array  # float32 or float64
 
 
-class Rows(NamedTuple):
+class NodeRows(NamedTuple):
     """A node's rows are start:stop of these."""
 
     ranks: Array  # sorting ranks

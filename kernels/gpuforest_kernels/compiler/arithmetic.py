@@ -196,11 +196,11 @@ def bit_length(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def bit_at(typing: Any, word: Any, place: Any) -> Any:
+def bit_at(typing: Any, word: Any, position: Any) -> Any:
     """One bit of an int64, as an int32."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         shifted = builder.trunc(builder.lshr(values[0], builder.zext(values[1], values[0].type)), values[1].type)
         return builder.and_(shifted, ir.Constant(shifted.type, 1))
 
-    return place(word, place), emit
+    return position(word, position), emit

@@ -49,8 +49,8 @@ def load_indices(typing: Any, array: Any, index: Any) -> Any:
         for first in range(0, LANES, 2):
             pointer = vector_pointer(context, builder, array, values[0], builder.add(values[1], word(first)), 2)
             both = builder.load(builder.bitcast(pointer, word.as_pointer()), align=4)
-            for lane, own in enumerate((both, builder.lshr(both, word(32))), first):
-                lanes = builder.insert_element(lanes, builder.trunc(own, cgutils.int32_t), cgutils.int32_t(lane))
+            for lane, half in enumerate((both, builder.lshr(both, word(32))), first):
+                lanes = builder.insert_element(lanes, builder.trunc(half, cgutils.int32_t), cgutils.int32_t(lane))
         return lanes
 
     return INTEGERS(array, types.int64), emit

@@ -15,21 +15,9 @@ from typing import Any
 import numpy as np
 import psutil
 
+from .. import layout
 from ..backend import Result, Task
-from ..layout import (
-    Array,
-    Levels,
-    Model,
-    Results,
-    Rules,
-    Sampling,
-    TrainingSet,
-    Trees,
-    empty_trees,
-    many_classes,
-    sampling_of,
-    used_lengths,
-)
+from ..layout import Array, Levels, Model, Results, Rules, Sampling, TrainingSet, Trees
 from .binning import ranking
 from .binning.levels import distinct_enough, mark_levels
 from .growing import grower, sampling, specialised, workspace
@@ -115,30 +103,30 @@ class CpuBackend:
         n_rounds = -(-len(seeds) * max(table.n_rows, policy.n_draws) // (ROWS_PER_TASK * self.n_threads))
         per_task = -(-len(seeds) // (n_rounds * self.n_threads))  # so that every thread has work in the last round
         kernel = specialised.grower(rules)
-        own, halt, spare = threading.local(), np.zeros(1, np.uint8), SimpleQueue[Trees]()
+        per_thread = threading.local()
+        halt = np.zeros(1, np.uint8)
+        spare = SimpleQueue[Trees]()
         n_leaves = per_task * max_samples
-        n_shares = n_leaves * (rules.n_channels or many_classes(rules.n_classes))
+        n_shares = n_leaves * (rules.n_channels or layout.many_classes(rules.n_classes))
 
         def grow_some(first: int) -> tuple[Trees, int]:
-            if not hasattr(own, "space"):
-                own.space = workspace.allocate(table, rules, max_samples, halt, specialised.is_plain(rules))
+            if not hasattr(per_thread, "space"):
+                per_thread.space = workspace.allocate(table, rules, max_samples, halt, specialised.is_plain(rules))
             try:
-                room = spare.get_nowait()
+                batch = spare.get_nowait()
             except Empty:
-                room = empty_trees(np, rules.n_classes, per_task, n_leaves, n_shares)
+                batch = layout.empty_trees(np, rules.n_classes, per_task, n_leaves, n_shares)
             some = slice(first, first + per_task)
-            job = grower.Job(table, training, labels, sampling_of(policy, some), seeds[some], masks[some])
-            kernel(job, rules, own.space, room)
-            return room, len(job.seeds)
+            job = grower.Job(table, training, labels, layout.sampling_of(policy, some), seeds[some], masks[some])
+            kernel(job, rules, per_thread.space, batch)
+            return batch, len(job.seeds)
 
-        firsts, is_long = (
-            range(0, len(seeds), per_task),
-            table.n_rows * rules.max_features + policy.n_draws > LONG_TREE_CELLS,
-        )
-        for room, n_trees in self._on_threads(grow_some, firsts, halt) if is_long else self.map(grow_some, firsts):
-            lengths = used_lengths(room, n_trees, room.node_starts[n_trees], room.share_starts[n_trees])
-            yield Trees(*(array[:length] for array, length in zip(room, lengths, strict=True)))
-            spare.put(room)
+        firsts = range(0, len(seeds), per_task)
+        is_long = table.n_rows * rules.max_features + policy.n_draws > LONG_TREE_CELLS
+        for batch, n_trees in self._on_threads(grow_some, firsts, halt) if is_long else self.map(grow_some, firsts):
+            lengths = layout.used_lengths(batch, n_trees, batch.node_starts[n_trees], batch.share_starts[n_trees])
+            yield Trees(*(array[:length] for array, length in zip(batch, lengths, strict=True)))
+            spare.put(batch)
 
     def has_infinity(self, block: Array) -> bool:
         return walking.has_infinity(_read_only(block.ravel("K")))
@@ -166,9 +154,9 @@ def _side_by_side(function: Callable[[Task], Result], tasks: list[Task]) -> Iter
 
 def _walk(model: Model, chosen: range, block: Array, results: Results) -> None:
     n_rows, n_columns = block.shape
-    room = walkers.make_walkers(n_rows), sketches.make_sketch(walking.SKETCHED_PER_ROW * n_rows, n_columns)
-    walk = walking.walk_kernel(model.takes_sets.size > 0)
-    walk(model, (chosen.start, chosen.stop), (_read_only(block.ravel()), block.shape), results, room)
+    sketch = sketches.make_sketch(walking.SKETCHED_PER_ROW * n_rows, n_columns)
+    job = walking.Walk(_read_only(block.ravel()), block.shape, walkers.make_walkers(n_rows), sketch)
+    walking.walk_kernel(model.takes_sets.size > 0)(model, (chosen.start, chosen.stop), job, results)
 
 
 def _read_only(array: Array) -> Array:

@@ -30,7 +30,8 @@ class CudaBackend:
     sizes = Sizes()
 
     def __init__(self, gpu: Gpu) -> None:
-        self.gpu, self.xp, self.name = gpu, gpu.xp, f"cuda:{gpu.number}"
+        self.gpu, self.xp = gpu, gpu.xp
+        self.name = f"cuda:{gpu.number}"
 
     @cached_property
     def block_cells(self) -> int:
@@ -83,13 +84,11 @@ class CudaBackend:
         self, training: TrainingSet, sampling: Sampling, rules: Rules, seeds: Array, masks: Array
     ) -> Iterator[Trees]:
         # A large node's histograms grow with the classes. Let the least large node grow likewise.
-        sizes = self.sizes._replace(
-            large=max(self.sizes.large * max((rules.n_classes + rules.n_channels) // 8, 1), SMALL_ROWS)
-        )
+        large = max(self.sizes.large * max((rules.n_classes + rules.n_channels) // 8, 1), SMALL_ROWS)
+        sizes = self.sizes._replace(large=large)
         needed, free = grower.tree_bytes(training, sampling, rules), self.gpu.free_bytes()
-        most = min(
-            BATCH_SAMPLES // grower.expected_samples(sampling, len(training.bins)), free * USABLE_MEMORY / needed
-        )
+        n_samples = grower.expected_samples(sampling, len(training.bins))
+        most = min(BATCH_SAMPLES // n_samples, free * USABLE_MEMORY / needed)
         most, first = max(int(most), 1), 0
         while first < len(seeds):
             n_left = len(seeds) - first

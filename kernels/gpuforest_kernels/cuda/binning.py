@@ -19,19 +19,19 @@ def tally_grades(n_tasks: int, values: Array, tallies: Array) -> None:
     if warp_task() >= n_tasks:
         return
     column, part = split_task(warp_task(), (values.shape[1] + GRADED_ROWS - 1) // GRADED_ROWS)
-    own = cuda.shared.array(SHARED_TALLIES, int32)[warp_in_block() * 2 * GRADES :]
+    warp_tallies = cuda.shared.array(SHARED_TALLIES, int32)[warp_in_block() * 2 * GRADES :]
     for index in range(my_lane(), 2 * GRADES, WARP):
-        own[index] = 0
+        warp_tallies[index] = 0
     cuda.syncwarp()
     for position in range(part * GRADED_ROWS + my_lane(), min((part + 1) * GRADED_ROWS, values.shape[1]), WARP):
         if is_distinct(values, column, position):
             sample_grade, bucket_grade = grades(values, column, position)
-            cuda.atomic.add(own, sample_grade, 1)
-            cuda.atomic.add(own, GRADES + bucket_grade, 1)
+            cuda.atomic.add(warp_tallies, sample_grade, 1)
+            cuda.atomic.add(warp_tallies, GRADES + bucket_grade, 1)
     cuda.syncwarp()
     for index in range(my_lane(), 2 * GRADES, WARP):
-        if own[index]:
-            cuda.atomic.add(tallies, (column, index // GRADES, index % GRADES), own[index])
+        if warp_tallies[index]:
+            cuda.atomic.add(tallies, (column, index // GRADES, index % GRADES), warp_tallies[index])
 
 
 def set_floors(n_columns: int, tallies: Array, floors: Array) -> None:
@@ -44,10 +44,9 @@ def mark_levels(n_values: int, values: Array, floors: Array, marks: Array) -> No
     """A thread per value."""
     if thread_task() < n_values:
         column, position = split_task(thread_task(), values.shape[1])
-        own_floors = floors[column, 0], floors[column, 1]
-        marks[column, position] = is_distinct(values, column, position) and is_kept(
-            grades(values, column, position), own_floors
-        )
+        column_floors = floors[column, 0], floors[column, 1]
+        is_new = is_distinct(values, column, position)
+        marks[column, position] = is_new and is_kept(grades(values, column, position), column_floors)
 
 
 def write_ranks(n_tasks: int, block: Array, levels: Levels, first_column: int, missing: int, bins: Array) -> None:
@@ -58,7 +57,8 @@ def write_ranks(n_tasks: int, block: Array, levels: Levels, first_column: int, m
     if thread_task() >= n_tasks or column >= block.shape[1]:
         return
     first, stop = levels.starts[first_column + column], levels.starts[first_column + column + 1]
-    value, below, remaining = block[uint64(row), uint64(column)], first, stop - first
+    value = block[uint64(row), uint64(column)]
+    below, remaining = first, stop - first
     while remaining > 1:
         half = remaining >> 1
         below, remaining = where(levels.values[uint64(below + half)] <= value, below + half, below), remaining - half

@@ -104,14 +104,14 @@ class Gpu:
         """Call `copy` on each piece of a device array, with pinned memory of its shape and the caller's stream."""
         import cupyx
 
-        stream, own = self.xp.cuda.get_current_stream(), threading.local()
+        stream, per_thread = self.xp.cuda.get_current_stream(), threading.local()
         step = max(PIECE_BYTES * len(array) // array.nbytes, 1)
 
         def copy_piece(start: int) -> None:
             with self.selected():
-                if not hasattr(own, "pinned"):
-                    own.pinned = cupyx.empty_pinned((step, *array.shape[1:]), array.dtype)
-                copy(slice(start, start + step), own.pinned[: len(array) - start], stream)
+                if not hasattr(per_thread, "pinned"):
+                    per_thread.pinned = cupyx.empty_pinned((step, *array.shape[1:]), array.dtype)
+                copy(slice(start, start + step), per_thread.pinned[: len(array) - start], stream)
 
         with ThreadPoolExecutor(COPY_THREADS) as pool:
             list(pool.map(copy_piece, range(0, len(array), step)))

@@ -10,7 +10,7 @@ from ..compiler.arithmetic import reinterpret, to_int32
 from ..compiler.compilation import inline
 from ..layout import Array, Model, Results
 from ..rules.leaves import add_shares
-from ..rules.routing import next_node, next_node_by_set
+from ..rules.routing import child_for, is_set_column
 from .toolchain import BLOCK_THREADS
 from .warp import thread_task
 
@@ -42,7 +42,9 @@ def _read_node(nodes: Array, index: int) -> tuple[float, int, int]:
 @inline
 def _walk(model: Model, chosen: tuple, values: Array, stride: int, results: Results) -> None:
     """The thread's row has its feature f at values[f * stride]."""
-    row, (trees, takes_sets), (counts, votes, leaves) = thread_task(), model, results
+    row = thread_task()
+    trees, takes_sets = model
+    counts, votes, leaves = results
     total = votes[row, 0] if votes.size else 0.0
     for tree in range(chosen[0], chosen[1]):
         if counts.size and counts[tree - chosen[0], row]:
@@ -50,10 +52,8 @@ def _walk(model: Model, chosen: tuple, values: Array, stride: int, results: Resu
         first, number = trees.node_starts[uint64(tree)], uint32(0)
         value, feature, child = _read_node(trees.nodes, first)
         while child > 0:
-            if takes_sets.size and takes_sets[uint32(feature)]:
-                number = uint32(next_node_by_set(values[uint32(feature * stride)], value, child))
-            else:
-                number = uint32(next_node(values[uint32(feature * stride)], value, child))
+            is_set = is_set_column(takes_sets, feature)
+            number = uint32(child_for(values[uint32(feature * stride)], value, child, is_set))
             value, feature, child = _read_node(trees.nodes, first + number)
         if leaves.size:
             leaves[tree - chosen[0], row] = number
@@ -74,7 +74,7 @@ def walk(n_rows: int, model: Model, chosen: tuple, block: Array, results: Result
 def walk_narrow(n_rows: int, model: Model, chosen: tuple, block: Array, results: Results) -> None:
     """The same for narrow rows of float32."""
     if thread_task() < n_rows:
-        own = cuda.shared.array(SHARED_VALUES, block.dtype)[int64(uint32(cuda.threadIdx.x)) :]
+        values = cuda.shared.array(SHARED_VALUES, block.dtype)[int64(uint32(cuda.threadIdx.x)) :]
         for feature in range(block.shape[1]):
-            own[feature * BLOCK_THREADS] = block[thread_task(), feature]
-        _walk(model, chosen, own, BLOCK_THREADS, results)
+            values[feature * BLOCK_THREADS] = block[thread_task(), feature]
+        _walk(model, chosen, values, BLOCK_THREADS, results)

@@ -90,7 +90,8 @@ def _score_column(rows: Rows, work: Workspace, column: int, stretch: Array, weig
     ranks, tie = rows.ranks[column], TIE * weight
     for label in range(work.rest.size):
         work.rest[label], work.left[label] = work.totals[label], 0
-    gain, threshold_gain, n_below, left_weight = 0.0, -math.inf, 0, 0
+    gain, threshold_gain = 0.0, -math.inf
+    n_below, left_weight = 0, 0
     for position in range(stretch.size - 1, 0, -1):
         row = stretch[position]
         work.left[rows.labels[row]] += work.fixed[row]
@@ -101,7 +102,8 @@ def _score_column(rows: Rows, work: Workspace, column: int, stretch: Array, weig
         if rows.categorical[column] or ranks[row] == rows.missing:
             for label in range(work.rest.size):
                 work.rest[label], work.left[label] = work.rest[label] - work.left[label], 0
-            gain, weight, left_weight = gain + step, weight - left_weight, 0
+            gain += step
+            weight, left_weight = weight - left_weight, 0
         elif step >= threshold_gain - tie:
             threshold_gain, n_below = max(step, threshold_gain), position
     return max(gain + max(threshold_gain, 0.0), 0.0), n_below
@@ -116,7 +118,8 @@ def _choose_split(rows: Rows, work: Workspace, node: Any, weight: int) -> None:
         if rows.ranks[column, stretch[0]] != rows.ranks[column, stretch[-1]]:
             gain, position = _score_column(rows, work, column, stretch, weight)
             if gain > best + TIE * weight:
-                best, n_below, node.column, node.gain = gain, position, column, gain / weight / math.log(2)
+                best, n_below = gain, position
+                node.column, node.gain = column, gain / weight / math.log(2)
     if n_below:
         low, high = rows.orders[node.column, node.start + n_below - 1], rows.orders[node.column, node.start + n_below]
         node.threshold = middle(_value(rows, node.column, low), _value(rows, node.column, high))
@@ -141,7 +144,8 @@ def _branch(node: Any, value: float) -> int:
 
 @inline
 def _start_leaf(node: Any, branch: int, depth: int, start: int) -> None:
-    node.column, node.threshold, node.gain, node.first_child, node.n_children = LEAF, math.nan, 0.0, 0, 0
+    node.column, node.threshold, node.gain = LEAF, math.nan, 0.0
+    node.first_child, node.n_children = 0, 0
     node.branch, node.depth, node.start = branch, depth, start
 
 
@@ -204,7 +208,8 @@ def walk_id3(nodes: Array, values: Array, ends: Array) -> None:
         number = 0
         while nodes[number].column != LEAF:
             node = nodes[number]
-            branch, child, remaining = _branch(node, values[row, node.column]), node.first_child, node.n_children
+            branch = _branch(node, values[row, node.column])
+            child, remaining = node.first_child, node.n_children
             while remaining > 1:
                 half = remaining >> 1
                 child += half if nodes[child + half].branch <= branch else 0

@@ -1,7 +1,7 @@
 """Group rows by leaf, and pool those that share a leaf with another row: for its neighbours, or for its quantiles.
 
 A kernel adds the members of a row's leaves into a dense tally, and then clears only what it touched. So a row costs no
-pass over all rows. `leaves` is rows x trees, with -1 to leave a tree out, and `spans` is room for trees x 2 places.
+pass over all rows. `leaves` is rows x trees, with -1 to leave a tree out, and `spans` is room for trees x 2 positions.
 """
 
 from typing import NamedTuple
@@ -20,14 +20,14 @@ class Members(NamedTuple):
     """The rows that end at each leaf."""
 
     roots: Array  # each tree's first node
-    starts: Array  # each node's first place in `rows`, then their number
+    starts: Array  # each node's first position in `rows`, then their number
     rows: Array  # int32
     weights: Array  # int64, for quantiles: each one's part of its leaf
 
 
 @cpu_kernel
 def group_by_leaf(leaves: Array, rows: Array, starts: Array, members: Array) -> None:
-    """Sort `rows` by their `leaves` into `members`. `starts` has a zero per node, and gets each node's first place."""
+    """Sort `rows` by their `leaves` into `members`. `starts` has a zero per node, and gets each one's start."""
     for row in rows:
         starts[leaves[row]] += 1
     for node in range(1, starts.size):
@@ -53,15 +53,15 @@ def _keep_greatest(heap: Array, key: int) -> None:
     """Put `key` in place of the least in a heap, if it is greater."""
     if key <= heap[0]:
         return
-    place = int64(0)
-    while 2 * place + 1 < heap.size:
-        child = 2 * place + 1
+    position = int64(0)
+    while 2 * position + 1 < heap.size:
+        child = 2 * position + 1
         if child + 1 < heap.size and heap[child + 1] < heap[child]:
             child += 1
         if heap[child] >= key:
             break
-        heap[place], place = heap[child], child
-    heap[place] = key
+        heap[position], position = heap[child], child
+    heap[position] = key
 
 
 @cpu_kernel
@@ -102,11 +102,11 @@ def _add_members(members: Members, spans: Array, tally: Tally) -> int:
     """Add them to `tally.ranks`, list their distinct ranks in `tally.touched`, and return how many those are."""
     n_touched = 0
     for tree in range(len(spans)):
-        for place in range(spans[tree, 0], spans[tree, 1]):
-            rank = uint64(tally.rank_of[uint64(members.rows[uint64(place)])])
+        for position in range(spans[tree, 0], spans[tree, 1]):
+            rank = uint64(tally.rank_of[uint64(members.rows[uint64(position)])])
             tally.touched[uint64(n_touched)] = rank
             n_touched += tally.ranks[rank] == 0
-            tally.ranks[rank] += members.weights[uint64(place)]
+            tally.ranks[rank] += members.weights[uint64(position)]
     return n_touched
 
 

@@ -4,7 +4,7 @@ from numba import uint64
 
 from ..compiler.compilation import cpu_kernel
 from ..layout import Array
-from ..rules.routing import child_for
+from ..rules.routing import child_for, is_set_column
 
 
 @cpu_kernel
@@ -18,7 +18,7 @@ def list_detours(nodes: Array, takes_sets: Array, block: Array, donors: Array, s
         node = nodes[0]
         while node.child > 0:
             feature = uint64(node.feature)
-            is_set = takes_sets.size > 0 and takes_sets[feature]
+            is_set = is_set_column(takes_sets, feature)
             child = child_for(block[row, feature], node.value, node.child, is_set)
             strays = child_for(donors[row, feature], node.value, node.child, is_set) != child
             is_new = strays & (seen[feature] != row)

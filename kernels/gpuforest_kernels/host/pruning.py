@@ -78,7 +78,8 @@ def cut_weakest_links(nodes: Array, parents: Array, decreases: Array, alphas: Ar
         if gains[node] / sizes[node] > alpha:
             heapq.heappush(links, (gains[node] / sizes[node], node))
             continue
-        alphas[n_steps], losses[n_steps], n_steps = alpha, gains[node], n_steps + 1
+        alphas[n_steps], losses[n_steps] = alpha, gains[node]
+        n_steps += 1
         gains[node] = sizes[node] = 0.0
         while node:
             node = parents[node]
@@ -120,7 +121,9 @@ def write_pruned(tree: Trees, splits: Array, targets: Targets, statistics: Stati
             split, left = tree.nodes[old], left_child(tree.nodes[old].child)
             out.nodes[new].value, out.nodes[new].feature = split.value, split.feature
             out.nodes[new].child = n_nodes + split.child - left
-            old, path[depth + 1], n_nodes = left, n_nodes, n_nodes + 2
+            old = left
+            path[depth + 1] = n_nodes
+            n_nodes += 2
             continue
         old_leaf = summarise_branch(tree, old, old_leaf, targets, statistics.weights[0], statistics)
         n_shares = _write_means(statistics.means[statistics.slots[old]], targets, out, new, n_shares)

@@ -20,7 +20,7 @@ from ..compiler.compilation import cpu_kernel, inline
 from ..compiler.lanes import lane_sum, load, store
 from ..layout import Array, Trees, left_child
 from ..rules.leaves import add_shares
-from ..rules.routing import child_for
+from ..rules.routing import child_for, is_set_column
 
 # A row's *course* at an edge: it left the feature's splits at an earlier one, leaves them here, or follows them still.
 # Each is the start of a vector in `Path.by_course`.
@@ -68,10 +68,12 @@ def _descend(tree: Tree, node: int, depth: int, columns: Array, rows: tuple, pat
     split = tree.trees.nodes[parent]
     feature, threshold, child = split.feature, split.value, split.child
     earlier, part = path.latest[feature], tree.weights[node] / tree.weights[parent]
-    path.earlier[depth], path.latest[feature], path.shares[depth] = earlier, depth, path.shares[earlier] * part
+    path.earlier[depth], path.latest[feature] = earlier, depth
+    path.shares[depth] = path.shares[earlier] * part
 
-    values, before, courses = columns[feature, rows[0] :], path.courses[earlier], path.courses[depth]
-    is_set = tree.takes_sets.size > 0 and tree.takes_sets[feature]
+    values = columns[feature, rows[0] :]
+    before, courses = path.courses[earlier], path.courses[depth]
+    is_set = is_set_column(tree.takes_sets, feature)
     for row in range(n_rows):
         course = where(child_for(values[row], threshold, child, is_set) == node, STAYING, LEAVING)
         courses[row] = where(before[row] == STAYING, course, GONE)
@@ -101,7 +103,8 @@ def _start_sums(tree: Tree, node: int, depth: int, n_rows: int, path: Path) -> N
 @inline
 def _weigh_changes(tree: Tree, depth: int, path: Path) -> None:
     """Note the change that an edge makes to (o - z) / f(t), times the weight of each point."""
-    earlier, t, weights = path.earlier[depth], load(tree.points, 0), load(tree.point_weights, 0)
+    earlier = path.earlier[depth]
+    t, weights = load(tree.points, 0), load(tree.point_weights, 0)
     before = load(path.inverses, earlier * LANES) * (1 - path.shares[earlier])
     staying = load(path.inverses, depth * LANES) * (1 - path.shares[depth])
     _set_by_course(path, 0.0, weights * (1.0 / (t - 1.0) - before), weights * (staying - before))
@@ -113,9 +116,9 @@ def _pass_up(depth: int, channel: int, n_rows: int, path: Path, credits: Array) 
     courses, is_first = path.courses[depth], not path.has_sum[depth - 1, channel]
     sums, above = path.sums[depth, channel], path.sums[depth - 1, channel]
     for row in range(n_rows):
-        own = load(sums, row * LANES)
-        credits[row] += lane_sum(own * load(path.by_course, courses[row]))
-        store(above, row * LANES, own if is_first else own + load(above, row * LANES))
+        below = load(sums, row * LANES)
+        credits[row] += lane_sum(below * load(path.by_course, courses[row]))
+        store(above, row * LANES, below if is_first else below + load(above, row * LANES))
     path.has_sum[depth, channel], path.has_sum[depth - 1, channel] = False, True
 
 
@@ -133,7 +136,8 @@ def _ascend(tree: Tree, node: int, depth: int, rows: tuple, path: Path, out: Arr
 @inline
 def _visit_nodes(tree: Tree, columns: Array, rows: tuple, path: Path, out: Array) -> None:
     """Depth first. `rows` is (the first, how many)."""
-    nodes, node, depth = tree.trees.nodes, int64(1), int64(1)
+    nodes = tree.trees.nodes
+    node, depth = int64(1), int64(1)
     while depth:
         _descend(tree, node, depth, columns, rows, path)
         if nodes[node].child > 0:

@@ -8,7 +8,7 @@ from numba import int64
 
 from ..compiler.compilation import allocating_cpu_kernel, allocating_step, cpu_kernel, inline
 from ..layout import ENTROPY, POISSON, Array, Trees, first_leaf, left_child
-from ..rules.routing import next_node, next_node_by_set
+from ..rules.routing import child_for, is_set_column
 
 
 class Targets(NamedTuple):
@@ -97,7 +97,8 @@ def _class_impurity(targets: Targets, shares: Array) -> float:
 def _read_leaf(tree: Trees, node: int, leaf: int, targets: Targets, out: Statistics) -> None:
     means = out.means[out.slots[node]]
     _read_means(tree, node, targets, means)
-    out.rows[node], out.weights[node], out.decreases[node] = -tree.nodes[node].child, tree.leaf_weights[leaf], 0.0
+    out.rows[node], out.weights[node] = -tree.nodes[node].child, tree.leaf_weights[leaf]
+    out.decreases[node] = 0.0
     out.impurities[node] = _class_impurity(targets, means) if targets.n_classes else tree.leaf_errors[leaf]
 
 
@@ -180,12 +181,11 @@ def write_paths(parents: Array, first_node: int, leaves: Array, ends: Array, pat
 def add_dependence(nodes: Array, statistics: Statistics, columns: Array, points: tuple, out: Array) -> None:
     """Add the tree's partial dependence at each point of a grid to `out`, which is channels x points.
 
-    `points` is (the grid, whether each feature takes sets).
-
-    `columns` gives each feature's column of the grid, or -1. A split on such a feature is followed both ways, in
-    proportion to the training weight on each side.
+    `points` is (the grid, whether each feature takes sets). `columns` gives each feature's column of the grid, or -1.
+    A split on such a feature is followed both ways, in proportion to the training weight on each side.
     """
-    (grid, takes_sets), weights, pending = points, statistics.weights, [(int64(0), 1.0)]
+    grid, takes_sets = points
+    weights, pending = statistics.weights, [(int64(0), 1.0)]
     for point in range(len(grid)):
         pending.clear()
         pending.append((int64(0), 1.0))
@@ -197,10 +197,8 @@ def add_dependence(nodes: Array, statistics: Statistics, columns: Array, points:
                     out[channel, point] += part * statistics.means[number, channel]
             elif columns[node.feature] >= 0:
                 value = grid[point, columns[node.feature]]
-                if takes_sets.size and takes_sets[node.feature]:
-                    pending.append((int64(next_node_by_set(value, node.value, node.child)), part))
-                else:
-                    pending.append((int64(next_node(value, node.value, node.child)), part))
+                is_set = is_set_column(takes_sets, node.feature)
+                pending.append((child_for(value, node.value, node.child, is_set), part))
             else:
                 for child in range(left_child(node.child), left_child(node.child) + 2):
                     pending.append((child, part * (weights[child] / weights[number])))

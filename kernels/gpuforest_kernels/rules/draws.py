@@ -77,31 +77,31 @@ def random_cut(key: int, feature: int) -> tuple[float, bool]:
 
 
 @inline
-def random_place(key: int, feature: int, level: int) -> int:
+def random_position(key: int, feature: int, level: int) -> int:
     """Random bits for a level of a categorical feature in a node."""
     return _hash(_hash(key, 3 + feature), level)
 
 
 @inline
 def order_length(n_features: int) -> int:
-    """The number of places in a node's order of features: a power of two, with some places left empty."""
+    """The number of positions in a node's order of features: a power of two, with some positions left empty."""
     return 1 << max(bit_length(n_features - 1), 4)
 
 
 @inline
-def feature_at(key: int, place: Number, n_features: int) -> Number:
-    """The feature at a place in the node's order, or -1 for an empty place.
+def feature_at(key: int, position: Number, n_features: int) -> Number:
+    """The feature at a position in the node's order, or -1 for an empty position.
 
-    The order is a keyed permutation, so any place can be looked up alone. Each step below permutes the places. The
-    last, a rotation, makes every feature exactly as likely as any other at each place.
+    The order is a keyed permutation, so any position can be looked up alone. Each step below permutes the positions.
+    The last, a rotation, makes every feature exactly as likely as any other at each position.
     """
     mask = order_length(n_features) - 1
     half = (bit_length(mask) + 1) >> 1
     for shift in range(0, 48, 6):  # with fewer rounds, some pairs of features come up more often than others
-        place = to_int32(((place + to_int32(key >> shift)) * to_int32((key >> (shift + 3)) | 1)) & mask)
-        place = to_int32(place ^ (place >> half))
-    rotated = place + to_int32((((key >> 32) & 0xFFFFFFFF) * n_features) >> 32)
-    return where(place < n_features, where(rotated < n_features, rotated, rotated - n_features), -1)
+        position = to_int32(((position + to_int32(key >> shift)) * to_int32((key >> (shift + 3)) | 1)) & mask)
+        position = to_int32(position ^ (position >> half))
+    rotated = position + to_int32((((key >> 32) & 0xFFFFFFFF) * n_features) >> 32)
+    return where(position < n_features, where(rotated < n_features, rotated, rotated - n_features), -1)
 
 
 @inline

@@ -79,14 +79,14 @@ def write_amounts(rules: Rules, outputs: Array, node: tuple, row: int, weight: i
     `at` is (the row's index, the length of a stretch). The first stretch of `pairs` is left for the weights.
     """
     (first_row, farthest), (index, stretch) = node, at
-    firsts, own, top = outputs[uint64(first_row)], outputs[uint64(row)], 0.0
-    for channel in range(own.size if rules.criterion != SQUARES else 0):
+    firsts, targets = outputs[uint64(first_row)], outputs[uint64(row)]
+    top = 0.0
+    for channel in range(targets.size if rules.criterion != SQUARES else 0):
         top = maximum(top, firsts[channel])
     scale = unit_scale(farthest) / 2 if rules.criterion == SQUARES else unit_scale(top + farthest)
-    for channel in range(own.size + (own.size & 1)):
+    for channel in range(targets.size + (targets.size & 1)):
         place = 0.0
-        if channel < own.size:
-            place = (
-                (own[channel] - firsts[channel]) * scale + 0.5 if rules.criterion == SQUARES else own[channel] * scale
-            )
+        if channel < targets.size:
+            target = targets[channel]
+            place = (target - firsts[channel]) * scale + 0.5 if rules.criterion == SQUARES else target * scale
         pairs[uint64(2 * ((1 + (channel >> 1)) * stretch + index) + (channel & 1))] = fixed_amount(weight, place, row)

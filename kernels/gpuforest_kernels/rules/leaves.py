@@ -118,14 +118,13 @@ def leaf_writer(team_greatest: Function, team_sum: Function) -> Function:
     @inline
     def write_leaf(rules: Rules, leaf: Leaf, trees: Trees, at: Address) -> int:
         """Return how many shares it took."""
-        node, share, impurity = trees.nodes[uint64(at.node)], at.share, 0.0
+        node = trees.nodes[uint64(at.node)]
+        share, impurity = at.share, 0.0
         node.child = leaf.start - leaf.stop
         for channel in range(max(rules.n_channels, 1)):
             heaviest, least, greatest = extremes(leaf, channel)
-            scale, frame = (
-                LEAF_WEIGHT * unit_scale(heaviest * (leaf.stop - leaf.start)),
-                frame_of(rules, least, greatest),
-            )
+            scale = LEAF_WEIGHT * unit_scale(heaviest * (leaf.stop - leaf.start))
+            frame = frame_of(rules, least, greatest)
             weight, first, second = moments(rules, leaf, channel, (leaf.start, leaf.stop), scale, frame)
             trees.leaf_weights[uint64(at.leaf)], value = weight / scale, least
             if least < greatest:

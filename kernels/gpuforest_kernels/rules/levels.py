@@ -56,8 +56,8 @@ def raise_floors(tallies: Array, floors: Array, column: int) -> None:
 
 
 @inline
-def is_kept(own_grades: tuple, floors: tuple) -> bool:
-    return (own_grades[0] >= floors[0]) | (own_grades[1] >= floors[1])
+def is_kept(value_grades: tuple, floors: tuple) -> bool:
+    return (value_grades[0] >= floors[0]) | (value_grades[1] >= floors[1])
 
 
 @inline

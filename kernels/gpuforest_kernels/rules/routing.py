@@ -1,10 +1,10 @@
 """Which child of a split a value goes to."""
 
-from numba import int64
+from numba import int64, uint32
 
 from ..compiler.arithmetic import bit_at, reinterpret, to_int32, where
 from ..compiler.compilation import inline
-from ..layout import SET_LEVELS, left_child
+from ..layout import SET_LEVELS, Array, left_child
 
 
 @inline
@@ -25,3 +25,18 @@ def next_node_by_set(value: float, members: float, child: int) -> int:
 def child_for(value: float, threshold: float, child: int, is_set: bool) -> int:
     """The child of either kind of split that a value goes to."""
     return int64(next_node_by_set(value, threshold, child) if is_set else next_node(value, threshold, child))
+
+
+@inline
+def is_set_column(takes_sets: Array, feature: int) -> bool:
+    """`takes_sets` has a flag per column, or is empty if no column takes sets."""
+    return takes_sets.size > 0 and takes_sets[uint32(feature)] != 0
+
+
+@inline
+def branchless_child_for(value: float, threshold: float, child: int, takes_sets: Array, feature: int) -> int:
+    """As `child_for`, for walks that overlap. A mispredicted kind of split would stall them all."""
+    following = next_node(value, threshold, child)
+    if takes_sets.size:
+        following = where(is_set_column(takes_sets, feature), next_node_by_set(value, threshold, child), following)
+    return following

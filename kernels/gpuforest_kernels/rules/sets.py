@@ -4,18 +4,18 @@ A node puts a categorical column's levels in order of their mean target, and rew
 order. Every boundary then stands for a set, and is scored and applied like any other. For one sum per side, the best
 of all sets is among these. Many classes or outputs have no such order, so one of them is drawn as the *guide*.
 
-A rewritten rank is its level's place in the order, above the level itself. Places lie far enough apart that each keeps
-a histogram cell of its own.
+A rewritten rank is its level's position in the order, above the level itself. Positions lie far enough apart that each
+keeps a histogram cell of its own.
 """
 
 from numba import int64, uint64
 
 from ..compiler.arithmetic import maximum, reinterpret, to_float32, to_int32, where
 from ..compiler.compilation import inline
-from ..layout import SET_LEVELS, Array, Rows, Rules, many_classes
+from ..layout import SET_LEVELS, Array, NodeRows, Rules, many_classes
 from .criteria import ONE
-from .draws import random_cut, random_place
-from .splits import PLACE_SHIFT, goes_left
+from .draws import random_cut, random_position
+from .splits import POSITION_SHIFT, goes_left
 
 
 @inline
@@ -29,7 +29,7 @@ def draw_below(key: int, feature: int, stop: int) -> int:
 
 
 @inline
-def draw_guide(rules: Rules, rows: Rows, key: int, feature: int) -> int:
+def draw_guide(rules: Rules, rows: NodeRows, key: int, feature: int) -> int:
     """One of several channels, or among many classes that of a random row."""
     if many_classes(rules.n_classes):
         return int64(rows.pairs[uint64(2 * (rows.start + draw_below(key, feature, rows.stop - rows.start)) + 1)])
@@ -37,7 +37,7 @@ def draw_guide(rules: Rules, rows: Rows, key: int, feature: int) -> int:
 
 
 @inline
-def guide_pair(rules: Rules, rows: Rows, guide: int, row: int) -> tuple[int, int]:
+def guide_pair(rules: Rules, rows: NodeRows, guide: int, row: int) -> tuple[int, int]:
     """A row's weight, and its amount in the guide."""
     weight, second = rows.pairs[uint64(2 * row)], rows.pairs[uint64(2 * row + 1)]
     if many_classes(rules.n_classes):
@@ -54,10 +54,10 @@ def level_key(level: int, weight: int, amount: int) -> int:
 
 
 @inline
-def rewritten(rules: Rules, key: int, feature: int, level: int, place: int) -> int:
-    """Random splits ignore the place, and shuffle the levels instead."""
-    place = random_place(key, feature, level) & (SET_LEVELS - 1) if rules.is_random else place
-    return to_int32(place << PLACE_SHIFT | level)
+def rewritten(rules: Rules, key: int, feature: int, level: int, position: int) -> int:
+    """Random splits ignore the position, and shuffle the levels instead."""
+    position = random_position(key, feature, level) & (SET_LEVELS - 1) if rules.is_random else position
+    return to_int32(position << POSITION_SHIFT | level)
 
 
 @inline

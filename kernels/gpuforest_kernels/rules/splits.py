@@ -19,7 +19,7 @@ from .fixed_point import NODE_WEIGHT, Frame, place_in
 UNBOUNDED = (-math.inf, math.inf)
 MISSING_LEFT = 1 << 16  # a choice's flag, above its boundary
 CHOICE_BITS = 17
-PLACE_SHIFT = 7  # see `sets`
+POSITION_SHIFT = 7  # see `sets`
 NO_RANK = MAX_LEVELS  # stands in for the least of no ranks
 
 
@@ -80,10 +80,8 @@ def draw_cut(levels: Levels, key: int, feature: int, span: Span, by_rank: bool) 
     Ranks that were rewritten for a set stand for no values, so there the cut is drawn `by_rank`.
     """
     fraction, missing_left = random_cut(key, feature)
-    side, width = (
-        MISSING_LEFT * (missing_left & span.has_missing & (span.least < span.greatest)),
-        span.greatest - span.least,
-    )
+    side = MISSING_LEFT * (missing_left & span.has_missing & (span.least < span.greatest))
+    width = span.greatest - span.least
     if by_rank:
         return Cut(0, 0.0, side, span.least + int64(fraction * width), 0)
     first = levels.starts[uint64(feature)]
@@ -117,12 +115,12 @@ def sides(drawn: int, has_missing: bool) -> tuple[int, int]:
 
 @inline
 def zoom_on(rules: Rules, span: Span, n_rows: int, is_set: Number) -> Zoom:
-    """The closest zoom that fits a node's ranks into its cells. Each place in a set's order has a cell of its own."""
+    """The closest zoom that fits a node's ranks into its cells. Each position in a set's order has its own cell."""
     is_coarse = (n_rows > SMALL_ROWS) & (n_rows < rules.coarse_rows)
     cell_bits = bit_length(where(is_coarse, max(n_rows // ROWS_PER_CELL, FEWEST_CELLS - 1), CELLS - 1))
     width_bits = (reinterpret(to_float32(span.greatest - span.least)) >> 23) - 126  # vectors have no `bit_length`
     start, shift = span.least, maximum(width_bits - cell_bits, 0)
-    return Zoom(to_int32(where(is_set, 0, start)), to_int32(where(is_set, PLACE_SHIFT, shift)))
+    return Zoom(to_int32(where(is_set, 0, start)), to_int32(where(is_set, POSITION_SHIFT, shift)))
 
 
 @inline

@@ -26,12 +26,14 @@ def distinct_enough(block: Array) -> Array:
 @cpu_kernel
 def _append_unseen(block: Array, memory: Array, values: Array, lengths: Array) -> int:
     """From the second row on. Shorter columns are padded with their first value to the length that is returned."""
-    (n_rows, n_columns), shift, longest = block.shape, uint64(64 - bit_length(memory.shape[1] - 1)), 1
+    n_rows, n_columns = block.shape
+    shift = uint64(64 - bit_length(memory.shape[1] - 1))
+    longest = 1
     for tile in range(1, n_rows, TILE_ROWS):
         for column in range(n_columns):
-            own, seen, length = values[column], memory[column], lengths[column]
+            distinct, seen, length = values[column], memory[column], lengths[column]
             for row in range(tile, min(tile + TILE_ROWS, n_rows)):
-                own[uint64(length)] = value = block[uint64(row), column]
+                distinct[uint64(length)] = value = block[uint64(row), column]
                 slot = uint64(reinterpret(value)) * uint64(GOLDEN) >> shift
                 length, seen[slot] = length + (seen[slot] != reinterpret(value)), reinterpret(value)
             lengths[column], longest = length, max(longest, length)
@@ -45,8 +47,8 @@ def mark_levels(values: Array, floors: Array) -> Array:
     marks, counts = np.empty(values.shape, np.bool_), np.empty(len(values), np.int64)
     _mark_distinct(values, marks, counts)
     for column in np.flatnonzero((counts > MAX_LEVELS) | (floors[:, 0] > 0)).tolist():
-        own, room = slice(column, column + 1), np.empty((2, values.shape[1]), np.uint8)
-        _keep_by_grade(values[own], floors[own], np.zeros((1, 2, GRADES), np.int32), room, marks[column])
+        chosen, room = slice(column, column + 1), np.empty((2, values.shape[1]), np.uint8)
+        _keep_by_grade(values[chosen], floors[chosen], np.zeros((1, 2, GRADES), np.int32), room, marks[column])
     return marks
 
 
@@ -68,6 +70,6 @@ def _keep_by_grade(values: Array, floors: Array, tallies: Array, graded: Array, 
         tallies[0, 0, graded[0, position]] += marks[position]
         tallies[0, 1, graded[1, position]] += marks[position]
     raise_floors(tallies, floors, 0)
-    own_floors = floors[0, 0], floors[0, 1]
+    column_floors = floors[0, 0], floors[0, 1]
     for position in range(marks.size):
-        marks[position] &= is_kept((graded[0, position], graded[1, position]), own_floors)
+        marks[position] &= is_kept((graded[0, position], graded[1, position]), column_floors)

@@ -42,7 +42,8 @@ def _bucket(value: float, origin: float, scale: float, last: int) -> int:
 @inline
 def _write_guide(levels: Array, guides: Guides, column: int, start: int) -> None:
     guide, n_cuts = guides.columns[column], max(levels.size - 1, 0)
-    guide.start, guide.n_cuts, guide.origin, guide.scale = start, n_cuts, 0.0, 0.0
+    guide.start, guide.n_cuts = start, n_cuts
+    guide.origin, guide.scale = 0.0, 0.0
     if n_cuts:
         guide.origin = levels[n_cuts // TAIL]
         guide.scale = minimum(n_cuts / (levels[n_cuts - n_cuts // TAIL] - guide.origin), 1e300)
@@ -69,7 +70,9 @@ def _rank(cuts: Array, first: int, stop: int, value: float) -> int:
 
 @cpu_kernel
 def write_ranks(block: Array, levels: Levels, first_column: int, missing: int, bins: Array, guides: Guides) -> None:
-    (n_rows, n_columns), starts, last = block.shape, levels.starts[first_column:], 0
+    n_rows, n_columns = block.shape
+    starts = levels.starts[first_column:]
+    last = 0
     while last < n_columns:
         first, n_entries = last, 0
         while last < n_columns and n_entries + starts[last + 1] - starts[last] + LANES <= GUIDE_ENTRIES:

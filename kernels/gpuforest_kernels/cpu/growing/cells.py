@@ -15,14 +15,14 @@ class Grid(NamedTuple):
     """The cells of a group. There are three kinds:
 
     - under random rules, one for each side of the `drawn` choice;
-    - in a small node whose ranks lie far apart, `by_place`: a row's cell is the number of rows that rank below it;
+    - in a small node whose ranks lie far apart, `by_position`: a row's cell is the number of rows that rank below it;
     - and otherwise those of the `zoom`.
     """
 
     span: Span
     zoom: Zoom
     drawn: Number
-    by_place: bool
+    by_position: bool
     n_cells: int  # missing values take one more
     has_missing: bool
     n_channels: int  # of classes or outputs
@@ -37,20 +37,20 @@ def lay_grid(
     if rules.is_random:
         return Grid(span, zoom, drawn, False, 2, False, n_channels, step)
     n_cells = lane_max(where(is_scored, zoomed(span.greatest, zoom), 0)) + 1
-    # Finding the places costs about as much as scoring this many more cells.
-    by_place = (n_rows <= SMALL_ROWS) & (n_cells > n_rows + (n_rows * n_rows >> 5) + 2)
+    # Finding the positions costs about as much as scoring this many more cells.
+    by_position = (n_rows <= SMALL_ROWS) & (n_cells > n_rows + (n_rows * n_rows >> 5) + 2)
     has_missing = lane_bits(is_scored & span.has_missing) != 0
-    return Grid(span, zoom, drawn, by_place, where(by_place, n_rows, n_cells), has_missing, n_channels, step)
+    return Grid(span, zoom, drawn, by_position, where(by_position, n_rows, n_cells), has_missing, n_channels, step)
 
 
 @inline
-def _write_places(group: Group, row: int, step: int, cells: Array) -> None:
+def _write_positions(group: Group, row: int, step: int, cells: Array) -> None:
     """Of the eight rows from `row` on."""
-    own = load_square(group.ranks, group.first + row * LANES)
-    places = (own ^ own) + group.n_rows
+    ranks = load_square(group.ranks, group.first + row * LANES)
+    positions = (ranks ^ ranks) + group.n_rows
     for other in range(group.n_rows):
-        places = where(load_repeated(group.ranks, group.first + other * LANES) >= own, places - 1, places)
-    store(cells, row * LANES, to_int32(places) * step)
+        positions = where(load_repeated(group.ranks, group.first + other * LANES) >= ranks, positions - 1, positions)
+    store(cells, row * LANES, to_int32(positions) * step)
 
 
 @inline
@@ -61,15 +61,15 @@ def write_cells(rules: Rules, group: Group, grid: Grid, start: int, stop: int, c
         for row in range(start, stop):
             is_left = goes_left(ranks_of(group, row), group.missing, grid.drawn)
             store(cells, (row - start) * LANES, where(is_left, 0, step))
-    elif grid.by_place:
+    elif grid.by_position:
         for row in range(0, stop, LANES):
-            _write_places(group, row, step, cells)
+            _write_positions(group, row, step, cells)
     else:
         for row in range(start, stop):
             store(cells, (row - start) * LANES, zoomed(ranks_of(group, row), grid.zoom) * step)
     for row in range(start, stop if grid.has_missing else start):
-        own = load(cells, (row - start) * LANES)
-        store(cells, (row - start) * LANES, where(ranks_of(group, row) == group.missing, grid.n_cells * step, own))
+        at = (row - start) * LANES
+        store(cells, at, where(ranks_of(group, row) == group.missing, grid.n_cells * step, load(cells, at)))
 
 
 @inline
@@ -79,6 +79,6 @@ def choices_of(rules: Rules, group: Group, grid: Grid, winners: Number, cells: A
         return grid.drawn
     cell, side = winners & (MISSING_LEFT - 1), winners & MISSING_LEFT
     boundary = cell_boundary(cell, grid.zoom, grid.span)
-    for row in range(group.n_rows if grid.by_place else 0):
+    for row in range(group.n_rows if grid.by_position else 0):
         boundary = where(load(cells, row * LANES) == cell * grid.step, ranks_of(group, row), boundary)
     return boundary + side

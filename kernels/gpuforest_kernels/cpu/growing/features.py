@@ -10,7 +10,7 @@ from ...compiler.lanes import lane_bits, load, load_within, store
 from ...layout import Array
 from ...rules.splits import NO_RANK, Span
 from .rank_lanes import load_ranks, pick_lane, pick_ranks
-from .workspace import Features, Table
+from .workspace import Bins, Features
 
 # Rows that serve every group before the next are read. Their bins stay in the cache meanwhile.
 GATHERED_ROWS = 32
@@ -32,20 +32,20 @@ def ranks_of(group: Group, row: int) -> Number:
 
 
 @inline
-def group_at(table: Table, features: Features, drawn: tuple, number: int, n_rows: int) -> Group:
-    """One of the groups of queue[drawn[0] : drawn[1]]. Spare lanes repeat its first feature."""
-    own = load_within(features.queue, drawn[0] + number * LANES, drawn[1])
-    return Group(own, features.ranks, number * (n_rows + LANES) * LANES, n_rows, table.missing)
+def group_at(table: Bins, features: Features, head: int, tail: int, number: int, n_rows: int) -> Group:
+    """One of the groups of queue[head:tail]. Spare lanes repeat its first feature."""
+    drawn = load_within(features.queue, head + number * LANES, tail)
+    return Group(drawn, features.ranks, number * (n_rows + LANES) * LANES, n_rows, table.missing)
 
 
 @inline
-def gather_groups(table: Table, rows: Array, start: int, n_rows: int, features: Features, drawn: tuple) -> None:
-    """Write the ranks of the features queue[drawn[0] : drawn[1]], and their extremes, in one pass over the rows."""
-    n_groups = (drawn[1] - drawn[0] + LANES - 1) >> 3
+def gather_groups(table: Bins, rows: Array, start: int, n_rows: int, features: Features, head: int, tail: int) -> None:
+    """Write the ranks of the features queue[head:tail], and their extremes, in one pass over the rows."""
+    n_groups = (tail - head + LANES - 1) >> 3
     for first in range(0, n_rows, GATHERED_ROWS):
         stop = min(first + GATHERED_ROWS, n_rows)
         for number in range(n_groups):
-            group, at = group_at(table, features, drawn, number, n_rows), 2 * number * LANES
+            group, at = group_at(table, features, head, tail, number, n_rows), 2 * number * LANES
             offsets = group.features * table.rank_bytes
             least, greatest = load_ranks(features.extremes, at), load_ranks(features.extremes, at + LANES)
             if first == 0:

@@ -21,7 +21,7 @@ from .sampling import list_samples
 from .searching import Split, find_split
 from .sets import read_set
 from .values import Source, Totals, count_draws_in, target_range, unpack
-from .workspace import WAITING_GAPS, Node, Table, Workspace
+from .workspace import WAITING_GAPS, Bins, OpenNode, Workspace
 
 
 @inline
@@ -33,7 +33,7 @@ _write_leaf = leaf_writer(_alone, _alone)
 
 
 class Job(NamedTuple):
-    table: Table
+    table: Bins
     training: TrainingSet  # with no bins, and with no targets if there are labels
     labels: Array
     sampling: Sampling
@@ -51,11 +51,12 @@ def grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> N
     n_samples = list_samples(sampling, source, labels, seeds[tree], space.counts, space.halt)
     admit(space.features, masks[tree])
     key, scale = root_key(seeds[tree]), root_scale(sampling.total_weight)
-    _push(space.stack, Node(0, n_samples, 0, 0, 0, key, scale, *UNBOUNDED))
+    _push(space.stack, OpenNode(0, n_samples, 0, 0, 0, key, scale, *UNBOUNDED))
 
     first_node, first_share = trees.node_starts[tree], trees.share_starts[tree]
     leaf, share = first_leaf(trees.node_starts, tree), first_share
-    n_pending, n_splits, n_gaps = 1, 0, 0
+    n_pending = 1
+    n_splits, n_gaps = 0, 0
     while n_pending and not is_raised(space.halt):
         n_pending -= 1
         node = _pop(space.stack, n_pending)
@@ -68,11 +69,11 @@ def grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> N
             leaf, share = leaf + 1, share + _finish_leaf(rules, source, space, node, targets, trees, at)
             continue
 
-        test, value = (table.missing, split.choice), 0.0
-        tally = partition(rules, space, node, totals.weight, test)
+        tally = partition(rules, space, node, totals.weight, table.missing, split.choice)
         missing_left = missing_goes_left(split.choice, tally, n_rows)
+        value = 0.0  # a threshold is written later
         if takes_sets(rules, training.takes_sets, split.feature):
-            value = reinterpret(read_set(space.features.best, n_rows, test, missing_left))
+            value = reinterpret(read_set(space.features.best, n_rows, table.missing, split.choice, missing_left))
         else:
             gap, n_gaps = space.gaps[uint64(n_gaps)], n_gaps + 1
             gap.node, (gap.low, gap.high) = first_node + node.number, gap_of(rules, split.choice, tally)
@@ -93,7 +94,7 @@ def grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> N
 
 @inline
 def _finish_leaf(
-    rules: Rules, source: Source, space: Workspace, node: Node, targets: tuple, trees: Trees, at: Address
+    rules: Rules, source: Source, space: Workspace, node: OpenNode, targets: tuple, trees: Trees, at: Address
 ) -> int:
     """Return how many shares it took."""
     n_rows = node.stop - node.start
@@ -112,23 +113,23 @@ def _write_thresholds(levels: Levels, gaps: Array, n_gaps: int, nodes: Array) ->
 
 
 @inline
-def _child(parent: Node, frame: Frame, tally: Tally, trend: int, split_number: int, is_right: bool) -> Node:
+def _child(parent: OpenNode, frame: Frame, tally: Tally, trend: int, split_number: int, is_right: bool) -> OpenNode:
     """The left one goes on top of the right, so it is grown first."""
     middle = parent.start + tally.left_rows
     start, stop = (middle, parent.stop) if is_right else (parent.start, middle)
     key, scale = child_key(parent.key, is_right), child_scale(parent.scale, tally, is_right, stop - start)
     lower, upper = child_bounds((parent.lower, parent.upper), trend, tally, frame, is_right)
     number, slot = 2 * split_number + 1 + is_right, parent.slot + 1 - is_right
-    return Node(start, stop, parent.depth + 1, number, slot, key, scale, lower, upper)
+    return OpenNode(start, stop, parent.depth + 1, number, slot, key, scale, lower, upper)
 
 
 @inline
-def _push(stack: Array, node: Node) -> None:
+def _push(stack: Array, node: OpenNode) -> None:
     to = stack[uint64(node.slot)]
     to.start, to.stop, to.depth, to.number, _, to.key, to.scale, to.lower, to.upper = node
 
 
 @inline
-def _pop(stack: Array, index: int) -> Node:
+def _pop(stack: Array, index: int) -> OpenNode:
     at = stack[uint64(index)]
-    return Node(at.start, at.stop, at.depth, at.number, index, at.key, at.scale, at.lower, at.upper)
+    return OpenNode(at.start, at.stop, at.depth, at.number, index, at.key, at.scale, at.lower, at.upper)

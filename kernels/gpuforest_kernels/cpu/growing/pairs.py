@@ -7,7 +7,7 @@ from ...compiler.compilation import inline
 from ...compiler.lanes import lane_numbers, store
 from ...layout import POISSON, Array, Rules
 from .queue import Queue, extend_queue
-from .workspace import Features, Node, Table
+from .workspace import Bins, Features, OpenNode
 
 
 @inline
@@ -17,7 +17,7 @@ def allows_any_split(rules: Rules) -> bool:
 
 
 @inline
-def split_pair(table: Table, rows: Array, features: Features, node: Node) -> tuple[int, int]:
+def split_pair(table: Bins, rows: Array, features: Features, node: OpenNode) -> tuple[int, int]:
     """The first feature in which the rows differ, or -1, and the choice that parts them."""
     head, queue = 0, Queue(0, 0)
     while True:
@@ -34,6 +34,6 @@ def split_pair(table: Table, rows: Array, features: Features, node: Node) -> tup
 
 
 @inline
-def _rank(table: Table, row: int, feature: int) -> int:
+def _rank(table: Bins, row: int, feature: int) -> int:
     at = uint64(uint32(row) * table.row_bytes + feature * table.rank_bytes)
     return int64(table.data[at]) + (int64(table.data[at + uint64(1)]) << 8) * (table.rank_bytes - 1)

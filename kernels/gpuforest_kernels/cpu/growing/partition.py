@@ -1,51 +1,41 @@
 """Apply a node's chosen split to its rows."""
 
+from ...compiler import lanes
 from ...compiler.arithmetic import LANES, Number
 from ...compiler.compilation import Function, inline
-from ...compiler.lanes import (
-    chosen_first,
-    count_lanes,
-    lane_bits,
-    lane_max,
-    lane_min,
-    lane_numbers,
-    lane_sum,
-    load,
-    load_pairs,
-    load_within,
-    permute,
-    store,
-)
 from ...layout import Rules
 from ...rules.children import Tally, empty_tally, tally_reducer, tally_row
 from ...rules.splits import goes_left
-from .workspace import Bag, Node, Workspace
+from .workspace import Bag, OpenNode, Workspace
 
 
 def _over_lanes(combine: Function) -> Function:
-    return inline(lambda lanes, _: combine(lanes))
+    return inline(lambda vector, _: combine(vector))
 
 
-_reduce = tally_reducer(_over_lanes(lane_sum), _over_lanes(lane_min), _over_lanes(lane_max))
+_reduce = tally_reducer(_over_lanes(lanes.lane_sum), _over_lanes(lanes.lane_min), _over_lanes(lanes.lane_max))
 
 
 @inline
-def partition(rules: Rules, space: Workspace, node: Node, weight: int, test: tuple) -> Tally:
-    """Reorder a node's samples with the left side first, each side in its old order. `test` is (missing, choice).
+def partition(rules: Rules, space: Workspace, node: OpenNode, weight: int, missing: int, choice: int) -> Tally:
+    """Reorder a node's samples with the left side first, each side in its old order.
 
     The left side closes up in place while the right side waits in `spare`. Whole vectors are stored, of which only the
     first lanes count, so what follows the node is put back at the end.
     """
-    (missing, choice), bag, ranks, n_rows = test, space.bag, space.features.best, node.stop - node.start
-    tally, following, left, right = empty_tally(lane_numbers()), _load(bag, node.stop), node.start, 0
+    bag, ranks = space.bag, space.features.best
+    n_rows = node.stop - node.start
+    tally = empty_tally(lanes.lane_numbers())
+    following = _load(bag, node.stop)
+    left, right = node.start, 0
     for row in range(0, n_rows, LANES):
-        own = load_within(ranks, row, n_rows) if n_rows - row < LANES else load(ranks, row)
-        tally = tally_row(tally, own, load_pairs(space.sums.pairs, row), missing, choice)
-        lefts = lane_bits(goes_left(own, missing, choice)) & ((1 << min(n_rows - row, LANES)) - 1)
+        some_ranks = lanes.load_within(ranks, row, n_rows) if n_rows - row < LANES else lanes.load(ranks, row)
+        tally = tally_row(tally, some_ranks, lanes.load_pairs(space.sums.pairs, row), missing, choice)
+        lefts = lanes.lane_bits(goes_left(some_ranks, missing, choice)) & ((1 << min(n_rows - row, LANES)) - 1)
         some = _load(bag, node.start + row)
-        _store(rules, bag, left, _permute(some, chosen_first(lefts)))
-        _store(rules, space.spare, right, _permute(some, chosen_first(lefts ^ (2**LANES - 1))))
-        left, right = left + count_lanes(lefts), right + LANES - count_lanes(lefts)
+        _store(rules, bag, left, _permute(some, lanes.chosen_first(lefts)))
+        _store(rules, space.spare, right, _permute(some, lanes.chosen_first(lefts ^ (2**LANES - 1))))
+        left, right = left + lanes.count_lanes(lefts), right + LANES - lanes.count_lanes(lefts)
     if n_rows > LANES:  # a single vector is in order already
         for position in range(left, node.stop, LANES):
             _store(rules, bag, position, _load(space.spare, position - left))
@@ -59,17 +49,17 @@ def partition(rules: Rules, space: Workspace, node: Node, weight: int, test: tup
 
 @inline
 def _load(bag: Bag, position: int) -> tuple:
-    return load(bag.rows, position), load(bag.counts, position), load(bag.labels, position)
+    return lanes.load(bag.rows, position), lanes.load(bag.counts, position), lanes.load(bag.labels, position)
 
 
 @inline
 def _store(rules: Rules, bag: Bag, position: int, some: tuple) -> None:
-    store(bag.rows, position, some[0])
-    store(bag.counts, position, some[1])
+    lanes.store(bag.rows, position, some[0])
+    lanes.store(bag.counts, position, some[1])
     if rules.n_classes:
-        store(bag.labels, position, some[2])
+        lanes.store(bag.labels, position, some[2])
 
 
 @inline
 def _permute(some: tuple, picks: Number) -> tuple:
-    return permute(some[0], picks), permute(some[1], picks), permute(some[2], picks)
+    return lanes.permute(some[0], picks), lanes.permute(some[1], picks), lanes.permute(some[2], picks)

@@ -8,27 +8,17 @@ from typing import NamedTuple
 
 from numba import uint32, uint64
 
+from ...compiler import lanes
 from ...compiler.arithmetic import LANES, Number, maximum, to_int32, where
 from ...compiler.compilation import inline
-from ...compiler.lanes import (
-    chosen_first,
-    count_lanes,
-    gather,
-    lane_bits,
-    lane_numbers,
-    load,
-    lowest_lane,
-    permute,
-    store,
-)
 from ...layout import Array
 from ...rules.draws import feature_at, order_length
 from .rank_lanes import WINDOW, load_bytes, pick_ranks
-from .workspace import Features, Node, Table
+from .workspace import Bins, Features, OpenNode
 
 
 class Queue(NamedTuple):
-    """`Features.queue` holds the usable features among the first `n_read` places of the node's order."""
+    """`Features.queue` holds the usable features among the first `n_read` positions of the node's order."""
 
     n_read: int
     length: int
@@ -45,7 +35,7 @@ def admit(features: Features, mask: Array) -> None:
 def pass_mask_on(features: Features, slot: int) -> None:
     """Of a node's two children, one takes its slot on the stack with its mask, and the other gets a copy."""
     for word in range(slot * features.mask_words, (slot + 1) * features.mask_words, LANES):
-        store(features.masks, word + features.mask_words, load(features.masks, word))
+        lanes.store(features.masks, word + features.mask_words, lanes.load(features.masks, word))
 
 
 @inline
@@ -54,56 +44,56 @@ def _strike(features: Features, slot: int, first_feature: int, bits: int) -> Non
 
 
 @inline
-def note_constants(features: Features, slot: int, first: int, lanes: int) -> None:
-    """Those at these lanes of queue[first:]."""
-    while lanes:
-        _strike(features, slot, features.queue[uint64(first + lowest_lane(lanes))], 1)
-        lanes &= lanes - 1
+def note_constants(features: Features, slot: int, first: int, bits: int) -> None:
+    """Those of queue[first:] whose lanes are set in `bits`."""
+    while bits:
+        _strike(features, slot, features.queue[uint64(first + lanes.lowest_lane(bits))], 1)
+        bits &= bits - 1
 
 
 @inline
 def _enqueue(features: Features, slot: int, some: Number, length: int) -> int:
     words, first = maximum(some, 0) >> 5, slot * features.mask_words
     if features.mask_words == LANES:
-        masks = permute(load(features.masks, first), words)
+        masks = lanes.permute(lanes.load(features.masks, first), words)
     else:
-        masks = gather(features.masks, words, first)
-    usable = lane_bits((some >= 0) & ((masks >> (some & 31)) & 1 != 0))
-    store(features.queue, length, permute(some, chosen_first(usable)))
-    return length + count_lanes(usable)
+        masks = lanes.gather(features.masks, words, first)
+    usable = lanes.lane_bits((some >= 0) & ((masks >> (some & 31)) & 1 != 0))
+    lanes.store(features.queue, length, lanes.permute(some, lanes.chosen_first(usable)))
+    return length + lanes.count_lanes(usable)
 
 
 @inline
-def extend_queue(table: Table, features: Features, node: Node, queue: Queue, wanted: int) -> Queue:
+def extend_queue(table: Bins, features: Features, node: OpenNode, queue: Queue, wanted: int) -> Queue:
     """Read on in the node's order until the queue is this long, or the order ends."""
     n_read, length = queue
     while length < wanted and n_read < order_length(table.n_features):
         # The hash is a long chain, so two take little longer than one.
-        first = feature_at(node.key, lane_numbers() + n_read, table.n_features)
-        second = feature_at(node.key, lane_numbers() + (n_read + LANES), table.n_features)
+        first = feature_at(node.key, lanes.lane_numbers() + n_read, table.n_features)
+        second = feature_at(node.key, lanes.lane_numbers() + (n_read + LANES), table.n_features)
         length = _enqueue(features, node.slot, second, _enqueue(features, node.slot, first, length))
         n_read += 2 * LANES
     return Queue(n_read, length)
 
 
 @inline
-def survey(table: Table, rows: Array, features: Features, node: Node, queue: Queue, head: int) -> Queue:
+def survey(table: Bins, rows: Array, features: Features, node: OpenNode, queue: Queue, head: int) -> Queue:
     """Find all of a node's constant features in one pass over its rows, and drop them from queue[head:]."""
     changes, first = features.changes, uint32(rows[uint64(node.start)]) * table.row_bytes
     for at in range(0, table.row_bytes, WINDOW):
-        store(changes, at, load_bytes(changes, at) & 0)
+        lanes.store(changes, at, load_bytes(changes, at) & 0)
     for position in range(node.start + 1, node.stop):
         start = uint32(rows[uint64(position)]) * table.row_bytes
         for at in range(0, table.row_bytes, WINDOW):
             change = load_bytes(table.data, start + at) ^ load_bytes(table.data, first + at)
-            store(changes, at, load_bytes(changes, at) | change)
-    offsets = lane_numbers() * table.rank_bytes
+            lanes.store(changes, at, load_bytes(changes, at) | change)
+    offsets = lanes.lane_numbers() * table.rank_bytes
     for feature in range(0, table.n_features, LANES):
-        own = pick_ranks(changes, feature * table.rank_bytes, WINDOW, offsets, table.rank_bytes)
-        _strike(features, node.slot, feature, lane_bits(to_int32(own) == 0))
+        changed_bits = pick_ranks(changes, feature * table.rank_bytes, WINDOW, offsets, table.rank_bytes)
+        _strike(features, node.slot, feature, lanes.lane_bits(to_int32(changed_bits) == 0))
 
     length = head
     for at in range(head, queue.length, LANES):
-        some = where(lane_numbers() < queue.length - at, load(features.queue, at), -1)
+        some = where(lanes.lane_numbers() < queue.length - at, lanes.load(features.queue, at), -1)
         length = _enqueue(features, node.slot, some, length)
     return Queue(queue.n_read, length)

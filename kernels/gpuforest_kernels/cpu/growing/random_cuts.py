@@ -8,16 +8,16 @@ from ...rules.splits import Span, draw_cut, narrow
 
 
 @optional
-def draw_cuts(cuts: Array, levels: Levels, key: int, span: Span, kinds: tuple, features: Number) -> Number:
-    """Return their choices. `kinds` is (the lanes that are scored, those that take sets)."""
-    (is_scored, is_set), n_lanes = kinds, bit_length(lane_bits(kinds[0]))
+def draw_cuts(
+    cuts: Array, levels: Levels, key: int, span: Span, is_scored: Number, is_set: Number, features: Number
+) -> Number:
+    """Return their choices."""
+    n_lanes = bit_length(lane_bits(is_scored))
     least, greatest = where(is_scored, span.least, 0), where(is_scored, span.greatest, 0)
     for lane in range(n_lanes):
-        own, to = (
-            Span(lane_at(least, lane), lane_at(greatest, lane), lane_bits(span.has_missing) >> lane & 1 != 0),
-            cuts[lane],
-        )
-        cut = draw_cut(levels, key, lane_at(features, lane), own, lane_bits(is_set) >> lane & 1 != 0)
+        lane_span = Span(lane_at(least, lane), lane_at(greatest, lane), lane_bits(span.has_missing) >> lane & 1 != 0)
+        to = cuts[lane]
+        cut = draw_cut(levels, key, lane_at(features, lane), lane_span, lane_bits(is_set) >> lane & 1 != 0)
         to.first, to.value, to.side, to.boundary, to.remaining = cut
     for _ in range(bit_length(lane_max(greatest - least))):
         for lane in range(n_lanes):

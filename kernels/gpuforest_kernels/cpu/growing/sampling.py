@@ -59,13 +59,13 @@ def list_samples(sampling: Sampling, source: Source, labels: Array, seed: int, c
         if sampling.order.size:
             rows = gather(sampling.order, rows, 0)
         if sampling.n_draws:
-            own = gather(counts, rows, 0)
+            n_draws = gather(counts, rows, 0)
         else:
-            own = where(gather(source.weights, rows, 0) > 0, 1, 0) if source.weights.size else where(exists, 1, 0)
-        own_labels = to_int32(gather(labels, rows, 0)) if source.has_labels else rows
-        in_bag = lane_bits(exists & (own > 0))
+            n_draws = where(gather(source.weights, rows, 0) > 0, 1, 0) if source.weights.size else where(exists, 1, 0)
+        row_labels = to_int32(gather(labels, rows, 0)) if source.has_labels else rows
+        in_bag = lane_bits(exists & (n_draws > 0))
         store(source.bag.rows, n_samples, permute(rows, chosen_first(in_bag)))
-        store(source.bag.counts, n_samples, permute(own, chosen_first(in_bag)))
-        store(source.bag.labels, n_samples, permute(own_labels, chosen_first(in_bag)))
+        store(source.bag.counts, n_samples, permute(n_draws, chosen_first(in_bag)))
+        store(source.bag.labels, n_samples, permute(row_labels, chosen_first(in_bag)))
         n_samples += count_lanes(in_bag)
     return n_samples

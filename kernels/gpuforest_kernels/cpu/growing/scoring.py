@@ -26,13 +26,13 @@ class Left(NamedTuple):
 def _take_in(rules: Rules, sums: Sums, grid: Grid, left: Left, cell: int) -> Left:
     (weight, amount, rows), first = left, cell * grid.step
     if not many_classes(rules.n_classes):
-        own_weight, own_amount = load_pairs(sums.pair_sums, first)
-        weight, amount = weight + own_weight, amount + own_amount
+        cell_weight, cell_amount = load_pairs(sums.pair_sums, first)
+        weight, amount = weight + cell_weight, amount + cell_amount
     for index in range(0, grid.n_channels * LANES, LANES):
-        own = load(sums.channel_sums, first + index)
-        store(sums.lefts, index, load(sums.lefts, index) + own)
+        cell_sum = load(sums.channel_sums, first + index)
+        store(sums.lefts, index, load(sums.lefts, index) + cell_sum)
         if many_classes(rules.n_classes):
-            weight = weight + own
+            weight = weight + cell_sum
     if rules.min_samples_leaf > 1:
         rows = rows + load(sums.channel_sums, first + grid.n_channels * LANES)
     return Left(weight, amount, rows)
@@ -41,13 +41,12 @@ def _take_in(rules: Rules, sums: Sums, grid: Grid, left: Left, cell: int) -> Lef
 @inline
 def _gain(rules: Rules, sums: Sums, grid: Grid, left: Left, limits: Limits, amount: int) -> Number:
     if not has_shares(rules):
-        return split_gain(
-            rules, channel_term(rules, left.amount, to_int32(amount), left.weight, limits), left.weight, limits
-        )
+        term = channel_term(rules, left.amount, to_int32(amount), left.weight, limits)
+        return split_gain(rules, term, left.weight, limits)
     terms = spread(ZERO, left.weight)
     for channel in range(grid.n_channels):
-        own, total = load(sums.lefts, channel * LANES), sums.totals[uint64(channel)]
-        terms = terms + channel_term(rules, own, total, left.weight, limits)
+        left_sum, total = load(sums.lefts, channel * LANES), sums.totals[uint64(channel)]
+        terms = terms + channel_term(rules, left_sum, total, left.weight, limits)
     return split_gain(rules, terms, left.weight, limits)
 
 

@@ -11,9 +11,9 @@ from ...layout import Rules, TrainingSet
 from ...rules.criteria import NO_GAIN
 from ...rules.fixed_point import frame_of
 from ...rules.sets import takes_sets
-from ...rules.splits import Zoom, features_wanted, limits_of, zoom_on
+from ...rules.splits import Span, Zoom, features_wanted, limits_of, zoom_on
 from .cells import choices_of, lay_grid
-from .features import gather_groups, group_at, keep_lane, span_of
+from .features import Group, gather_groups, group_at, keep_lane, span_of
 from .histograms import count
 from .pairs import allows_any_split, split_pair
 from .queue import Queue, extend_queue, note_constants, survey
@@ -21,7 +21,7 @@ from .random_cuts import draw_cuts
 from .scoring import score
 from .sets import rewrite_best, rewrite_lanes, sort_cells, sorts_cells
 from .values import Source, Totals, fix_point
-from .workspace import MAX_GROUPS, Node, Table, Workspace
+from .workspace import MAX_GROUPS, Bins, OpenNode, Workspace
 
 # Gathering a feature in vain costs about as much as a survey of this many bytes of each row.
 BYTES_PER_CONSTANT = 64
@@ -35,22 +35,34 @@ class Split(NamedTuple):
     choice: int
 
 
+class Trial(NamedTuple):
+    """A group that is about to be scored."""
+
+    number: int  # among the groups that were gathered together
+    group: Group
+    span: Span
+    is_scored: Number
+
+
 @inline
 def find_split(
-    table: Table, training: TrainingSet, rules: Rules, source: Source, space: Workspace, node: Node, targets: tuple
+    table: Bins, training: TrainingSet, rules: Rules, source: Source, space: Workspace, node: OpenNode, targets: tuple
 ) -> tuple[Split, Totals]:
     """Features are drawn, gathered and scored in rounds, until enough of them have varied.
 
     `targets` is the node's least and its greatest.
     """
-    features, n_rows, frame = space.features, node.stop - node.start, frame_of(rules, *targets)
+    features = space.features
+    n_rows = node.stop - node.start
+    frame = frame_of(rules, *targets)
     if n_rows == 2 and allows_any_split(rules):
         feature, choice = split_pair(table, space.bag.rows, features, node)
         if not takes_sets(rules, training.takes_sets, feature):
             return Split(NO_GAIN, feature, choice), Totals(frame, 2, 0, 0)
 
     totals, best = fix_point(rules, source, node, frame, targets[1], space.sums), Split(NO_GAIN, -1, 0)
-    n_wanted, n_constant, head, queue = features_wanted(rules, n_rows), 0, 0, Queue(0, 0)
+    n_wanted, n_constant = features_wanted(rules, n_rows), 0
+    head, queue = 0, Queue(0, 0)
     while n_wanted:
         if n_constant * BYTES_PER_CONSTANT >= table.row_bytes:
             n_constant, queue = 0, survey(table, space.bag.rows, features, node, queue, head)
@@ -59,11 +71,11 @@ def find_split(
         stop = min(head + ((n_needed + LANES - 1) & -LANES), queue.length)  # spare lanes stand by for constants
         if head == stop:
             break
-        gather_groups(table, space.bag.rows, node.start, n_rows, features, (head, stop))
+        gather_groups(table, space.bag.rows, node.start, n_rows, features, head, stop)
 
         for first in range(head, stop, LANES):
             number, exists = (first - head) >> 3, lane_numbers() < stop - first
-            group = group_at(table, features, (head, stop), number, n_rows)
+            group = group_at(table, features, head, stop, number, n_rows)
             span = span_of(features, number, group, False)
             varies = exists & ((span.least < span.greatest) | (span.has_missing & (span.least != table.missing)))
             is_scored = varies & (running_sum(where(varies, 1, 0), span.least ^ span.least)[0] <= n_wanted)
@@ -71,26 +83,27 @@ def find_split(
             n_constant += count_lanes(lane_bits(exists ^ varies))
             n_wanted -= count_lanes(lane_bits(is_scored))
             if lane_bits(is_scored):
-                best = _try_group(training, rules, space, node, totals, (number, group, span, is_scored), best)
+                best = _try_group(training, rules, space, node, totals, Trial(number, group, span, is_scored), best)
         head = stop
     return best, totals
 
 
 @inline
 def _try_group(
-    training: TrainingSet, rules: Rules, space: Workspace, node: Node, totals: Totals, drawn: tuple, best: Split
+    training: TrainingSet, rules: Rules, space: Workspace, node: OpenNode, totals: Totals, trial: Trial, best: Split
 ) -> Split:
     """Return the better of `best` and the group's own. Among equal gains the first wins, as it was drawn first."""
-    (number, group, span, is_scored), sums = drawn, space.sums
+    (number, group, span, is_scored), sums = trial, space.sums
     by_level = sorts_cells(rules, group.n_rows)
-    is_set, cuts, trends = is_scored ^ is_scored, lane_numbers(), lane_numbers()  # unless the rules have them
+    is_set = is_scored ^ is_scored
+    cuts = trends = lane_numbers()  # unless the rules have them
     if rules.has_sets:
         is_set = is_scored & (gather(training.takes_sets, group.features, 0) != 0)
         if lane_bits(is_set) and not by_level:
             rewrite_lanes(space.ordering, rules, sums, group, node.key, lane_bits(is_set))
             span = span_of(space.features, number, group, True)
     if rules.is_random:
-        cuts = draw_cuts(space.cuts, training.levels, node.key, span, (is_scored, is_set), group.features)
+        cuts = draw_cuts(space.cuts, training.levels, node.key, span, is_scored, is_set, group.features)
     if rules.is_monotonic:
         trends = gather(training.constraints, group.features, 0)
     limits = limits_of(rules, totals.weight, node.scale, trends, (node.lower, node.upper), totals.frame)

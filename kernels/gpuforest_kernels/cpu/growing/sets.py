@@ -1,4 +1,4 @@
-"""Put a categorical feature's levels in the node's own order, and read the chosen set. See `gpuforest_kernels.sets`.
+"""Put a categorical feature's levels in the node's own order, and read the chosen set. See `rules.sets`.
 
 A small node, or one under random rules, rewrites its ranks before they are counted. Any other counts the levels as they
 are, which gives their sums for nothing. It then sorts the histogram's cells, and rewrites only the ranks that win.
@@ -9,9 +9,9 @@ from numba import uint64
 from ...compiler.arithmetic import LANES, minimum, where
 from ...compiler.compilation import inline, optional
 from ...compiler.lanes import gather, lane_at, load, lowest_lane, store
-from ...layout import SET_LEVELS, SMALL_ROWS, Array, Rows, Rules, many_classes
+from ...layout import SET_LEVELS, SMALL_ROWS, Array, NodeRows, Rules, many_classes
 from ...rules.sets import draw_below, draw_guide, guide_pair, level_key, rewritten, set_member
-from ...rules.splits import MISSING_LEFT, PLACE_SHIFT, boundary_of
+from ...rules.splits import MISSING_LEFT, POSITION_SHIFT, boundary_of
 from .cells import Grid
 from .features import Group
 from .workspace import Ordering, Sums
@@ -31,10 +31,10 @@ def _order(ordering: Ordering, rules: Rules, n_present: int, key: int, feature: 
         keys[index] = level_key(present[index], weights[level], amounts[level])
         weights[level] = amounts[level] = 0
     for index in range(n_present):
-        place = 0
+        position = 0
         for other in range(n_present):
-            place += keys[other] < keys[index]
-        ranks[uint64(lane * SET_LEVELS + present[index])] = rewritten(rules, key, feature, present[index], place)
+            position += keys[other] < keys[index]
+        ranks[uint64(lane * SET_LEVELS + present[index])] = rewritten(rules, key, feature, present[index], position)
 
 
 @optional
@@ -47,7 +47,7 @@ def rewrite_lanes(ordering: Ordering, rules: Rules, sums: Sums, group: Group, ke
 @inline
 def _rewrite_lane(ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lane: int) -> None:
     features, ranks, first, n_rows, missing = group
-    feature, rows = lane_at(features, lane), Rows(sums.cells, sums.pairs, 0, n_rows, 0, sums.pairs, 0, sums.stretch)
+    feature, rows = lane_at(features, lane), NodeRows(sums.cells, sums.pairs, 0, n_rows, 0, sums.pairs, 0, sums.stretch)
     guide, n_present = draw_guide(rules, rows, key, feature), 0
     for row in range(n_rows):
         level = ranks[uint64(first + row * LANES + lane)]
@@ -65,7 +65,7 @@ def _rewrite_lane(ordering: Ordering, rules: Rules, sums: Sums, group: Group, ke
 
 @optional
 def sort_cells(ordering: Ordering, rules: Rules, sums: Sums, group: Group, grid: Grid, key: int, lanes: int) -> None:
-    """In these lanes, each level was counted in the cell of its own number. Move it to that of its place."""
+    """In these lanes, each level was counted in the cell of its own number. Move it to that of its position."""
     while lanes:
         lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
         feature = lane_at(group.features, lane)
@@ -84,7 +84,8 @@ def _read_levels(ordering: Ordering, rules: Rules, sums: Sums, grid: Grid, lane:
     """As `guide_pair` summed over each level's rows, where `guide` is a channel. Return how many levels are present."""
     n_present = 0
     for level in range(lane_at(grid.span.greatest, lane) + 1):
-        at, weight, amount = level * grid.step + lane, 0, 0
+        at = level * grid.step + lane
+        weight, amount = 0, 0
         if many_classes(rules.n_classes):
             for channel in range(grid.n_channels):
                 weight += sums.channel_sums[uint64(at + channel * LANES)]
@@ -92,7 +93,8 @@ def _read_levels(ordering: Ordering, rules: Rules, sums: Sums, grid: Grid, lane:
             weight, amount = sums.pair_sums[uint64(2 * at)], sums.pair_sums[uint64(2 * at + 1)]
         if grid.n_channels:
             amount = sums.channel_sums[uint64(at + guide * LANES)]
-        ordering.weights[level], ordering.amounts[level], ordering.present[uint64(n_present)] = weight, amount, level
+        ordering.weights[level], ordering.amounts[level] = weight, amount
+        ordering.present[uint64(n_present)] = level
         n_present += weight != 0
     return n_present
 
@@ -104,8 +106,8 @@ def _move_cells(histogram: Array, first: int, step: int, ordering: Ordering, n_p
         at = uint64(first + ordering.present[index] * step)
         ordering.keys[index], histogram[at] = histogram[at], 0
     for index in range(n_present):
-        place = ordering.ranks[uint64(lane * SET_LEVELS + ordering.present[index])] >> PLACE_SHIFT
-        histogram[uint64(first + place * step)] = ordering.keys[index]
+        position = ordering.ranks[uint64(lane * SET_LEVELS + ordering.present[index])] >> POSITION_SHIFT
+        histogram[uint64(first + position * step)] = ordering.keys[index]
 
 
 @optional
@@ -115,13 +117,12 @@ def rewrite_best(ordering: Ordering, group: Group, lane: int, best: Array, choic
         levels = load(best, row)
         ranks = gather(ordering.ranks, minimum(levels, SET_LEVELS - 1), lane * SET_LEVELS)
         store(best, row, where(levels == group.missing, levels, ranks))
-    return ((boundary_of(choice) + 1) << PLACE_SHIFT) - 1 + (choice & MISSING_LEFT)
+    return ((boundary_of(choice) + 1) << POSITION_SHIFT) - 1 + (choice & MISSING_LEFT)
 
 
 @inline
-def read_set(ranks: Array, n_rows: int, test: tuple, missing_left: bool) -> int:
-    """`test` is (missing, choice)."""
+def read_set(ranks: Array, n_rows: int, missing: int, choice: int, missing_left: bool) -> int:
     members = 0
     for row in range(n_rows):
-        members |= set_member(ranks[row], test[0], test[1], missing_left)
+        members |= set_member(ranks[row], missing, choice, missing_left)
     return members

@@ -19,13 +19,13 @@ WAITING_GAPS = 64
 TABLE_PADDING = 64
 
 
-class Node(NamedTuple):
+class OpenNode(NamedTuple):
     """A node that is being grown, or waits to be. Its samples are start:stop of the bag."""
 
     start: int
     stop: int
     depth: int
-    number: int  # its place among the tree's nodes
+    number: int  # its index among the tree's nodes
     slot: int  # and on the stack
     key: int
     scale: float
@@ -33,11 +33,11 @@ class Node(NamedTuple):
     upper: float
 
 
-PENDING, CUT = (np.dtype(list(kind.__annotations__.items())) for kind in (Node, Cut))
+PENDING, CUT = (np.dtype(list(kind.__annotations__.items())) for kind in (OpenNode, Cut))
 GAP = np.dtype([("node", np.int64), ("low", np.int32), ("high", np.int32)])
 
 
-class Table(NamedTuple):
+class Bins(NamedTuple):
     """The bins as bytes, so that one compiled grower serves ranks of both widths."""
 
     data: Array
@@ -111,51 +111,65 @@ class Workspace(NamedTuple):
     halt: Array  # one byte, which is set if the trees are no longer wanted
 
 
-def table_of(training: TrainingSet) -> Table:
+def table_of(training: TrainingSet) -> Bins:
     bins = training.bins
-    return Table(bins.base, bins.strides[0], bins.itemsize, len(bins), bins.shape[1], training.missing)
+    return Bins(bins.base, bins.strides[0], bins.itemsize, len(bins), bins.shape[1], training.missing)
 
 
-def allocate(table: Table, rules: Rules, max_samples: int, halt: Array, is_plain: bool) -> Workspace:
+def allocate(table: Bins, rules: Rules, max_samples: int, halt: Array, is_plain: bool) -> Workspace:
     """A plain one has no room for random cuts or sets, which spares its kernel the time to compile their steps."""
-    padded, n_pending = max_samples + 4 * LANES, min(max_samples, rules.max_depth) + 2
-    n_groups, mask_words = min(-(-rules.max_features // LANES), MAX_GROUPS), -(-table.n_features // 256) * LANES
-    n_channels = min(rules.n_classes, max_samples) + rules.n_channels + 2
-    ranks = aligned(max(n_groups * padded, table.n_rows // 4 + 1) * LANES, np.uint16)
-    words = aligned(count_stretches(rules) * padded, np.int64)
-    word_sums = aligned((CELLS + 1) * LANES * (rules.n_channels + 2), np.int64)
-    levels = np.zeros((4, SET_LEVELS + 1), np.int64)
+    stretch = max_samples + 4 * LANES
+    n_pending = min(max_samples, rules.max_depth) + 2
+    n_groups = min(-(-rules.max_features // LANES), MAX_GROUPS)
+    ranks = aligned(max(n_groups * stretch, table.n_rows // 4 + 1) * LANES, np.uint16)
+    words = aligned(count_stretches(rules) * stretch, np.int64)
     return Workspace(
-        ranks.view(np.int32)[: table.n_rows],
-        Bag(*np.zeros((3, padded), np.int32)),
-        Bag(*ranks.view(np.int32)[: 3 * padded].reshape(3, padded)),
-        Samples(words.view(np.uint32), *ranks.view(np.float64)[: 2 * padded].reshape(2, padded)),
-        np.empty(n_pending, PENDING),
-        np.empty(WAITING_GAPS, GAP),
-        None if is_plain else np.empty(LANES, CUT),
-        None if is_plain else Ordering._make([*levels, np.zeros(LANES * SET_LEVELS, np.int32)]),
-        Features(
-            aligned(n_pending * mask_words, np.int32),
-            mask_words,
-            np.empty(table.n_features + 2 * LANES, np.int32),
-            aligned(table.row_bytes + TABLE_PADDING, np.uint8),
-            ranks,
-            ranks.view(np.uint8),
-            aligned(n_groups * 2 * LANES, np.uint16),
-            aligned(padded, np.uint16),
-        ),
-        Sums(
-            words.view(np.int32),
-            words,
-            words.view(np.float64),
-            padded,
-            np.zeros(padded if many_classes(rules.n_classes) else 0, np.int32),
-            np.zeros(n_channels + 2 * LANES, np.int32),
-            aligned(COUNTED_ROWS * LANES, np.int32),
-            word_sums.view(np.int32),
-            word_sums,
-            aligned((CELLS + 1) * LANES * n_channels, np.int32),
-            aligned(LANES * n_channels, np.int32),
-        ),
-        halt,
+        counts=ranks.view(np.int32)[: table.n_rows],  # before the root is searched
+        bag=Bag(*np.zeros((3, stretch), np.int32)),
+        spare=Bag(*ranks.view(np.int32)[: 3 * stretch].reshape(3, stretch)),  # once a node's split is chosen
+        leaf=Samples(words.view(np.uint32), *ranks.view(np.float64)[: 2 * stretch].reshape(2, stretch)),
+        stack=np.empty(n_pending, PENDING),
+        gaps=np.empty(WAITING_GAPS, GAP),
+        cuts=None if is_plain else np.empty(LANES, CUT),
+        ordering=None if is_plain else _ordering(),
+        features=_features(table, ranks, stretch, n_groups, n_pending),
+        sums=_sums(rules, words, stretch, max_samples),
+        halt=halt,
+    )
+
+
+def _ordering() -> Ordering:
+    weights, amounts, present, keys = np.zeros((4, SET_LEVELS + 1), np.int64)
+    return Ordering(weights, amounts, present, keys, ranks=np.zeros(LANES * SET_LEVELS, np.int32))
+
+
+def _features(table: Bins, ranks: Array, stretch: int, n_groups: int, n_pending: int) -> Features:
+    mask_words = -(-table.n_features // 256) * LANES
+    return Features(
+        masks=aligned(n_pending * mask_words, np.int32),
+        mask_words=mask_words,
+        queue=np.empty(table.n_features + 2 * LANES, np.int32),
+        changes=aligned(table.row_bytes + TABLE_PADDING, np.uint8),
+        ranks=ranks,
+        rank_bytes=ranks.view(np.uint8),
+        extremes=aligned(n_groups * 2 * LANES, np.uint16),
+        best=aligned(stretch, np.uint16),
+    )
+
+
+def _sums(rules: Rules, words: Array, stretch: int, max_samples: int) -> Sums:
+    n_channels = min(rules.n_classes, max_samples) + rules.n_channels + 2
+    word_sums = aligned((CELLS + 1) * LANES * (rules.n_channels + 2), np.int64)
+    return Sums(
+        pairs=words.view(np.int32),
+        words=words,
+        targets=words.view(np.float64),
+        stretch=stretch,
+        channels=np.zeros(stretch if many_classes(rules.n_classes) else 0, np.int32),
+        totals=np.zeros(n_channels + 2 * LANES, np.int32),
+        cells=aligned(COUNTED_ROWS * LANES, np.int32),
+        pair_sums=word_sums.view(np.int32),
+        word_sums=word_sums,
+        channel_sums=aligned((CELLS + 1) * LANES * n_channels, np.int32),
+        lefts=aligned(LANES * n_channels, np.int32),
     )

@@ -1,6 +1,6 @@
 """Read the fields of eight nodes into vectors, with one access to each node.
 
-A node is found by its *place*, which is twice its number. That saves a shift, since an address scales by eight at most.
+A node is found by its *offset*, twice its number. That saves a shift, since an address scales by eight at most.
 """
 
 from typing import Any
@@ -26,9 +26,9 @@ def _load_two(typing: Any, nodes: Any, first: Any, second: Any) -> Any:
         view = context.make_array(words)(context, builder)
         array = context.make_array(nodes)(context, builder, values[0])
         view.data, view.nitems = builder.bitcast(array.data, view.data.type), builder.add(array.nitems, array.nitems)
-        places = [builder.zext(place, array.nitems.type) for place in values[1:]]
+        offsets = [builder.zext(offset, array.nitems.type) for offset in values[1:]]
         halves = [
-            builder.load(vector_pointer(context, builder, words, view._getvalue(), at, 2), align=8) for at in places
+            builder.load(vector_pointer(context, builder, words, view._getvalue(), at, 2), align=8) for at in offsets
         ]
         return builder.bitcast(shuffle(builder, halves[0], halves[1], [0, 1, 2, 3]), context.get_value_type(INTEGERS))
 
@@ -44,15 +44,15 @@ def _as_floats(typing: Any, low: Any, high: Any) -> Any:
 
 
 @inline
-def _load_four(nodes: Array, places: Number, first: int) -> tuple:
-    even = _load_two(nodes, lane_at(places, first), lane_at(places, first + 2))
-    odd = _load_two(nodes, lane_at(places, first + 1), lane_at(places, first + 3))
+def _load_four(nodes: Array, offsets: Number, first: int) -> tuple:
+    even = _load_two(nodes, lane_at(offsets, first), lane_at(offsets, first + 2))
+    odd = _load_two(nodes, lane_at(offsets, first + 1), lane_at(offsets, first + 3))
     return _low_words(even, odd), _high_words(even, odd)
 
 
 @inline
-def load_nodes(nodes: Array, places: Number) -> tuple[Number, Number, Number]:
+def load_nodes(nodes: Array, offsets: Number) -> tuple[Number, Number, Number]:
     """Their values, features and children."""
-    (low_values, low), (high_values, high) = _load_four(nodes, places, 0), _load_four(nodes, places, 4)
+    (low_values, low), (high_values, high) = _load_four(nodes, offsets, 0), _load_four(nodes, offsets, 4)
     features, children = _evens(low, high), _odds(low, high)
     return _as_floats(low_values, high_values), _in_order(features, features), _in_order(children, children)

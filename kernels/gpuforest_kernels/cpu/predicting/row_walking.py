@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numba import typeof, uint32, uint64
@@ -11,20 +10,11 @@ from ...compiler.arithmetic import where
 from ...compiler.compilation import cpu_kernel, inline
 from ...compiler.memory import stack_array
 from ...layout import Array, Model
-from ...rules.routing import next_node, next_node_by_set
+from ...rules.routing import branchless_child_for
 from .walking import add_vote
 
 FEW_ROWS = 16
 TREES_ABREAST = 128
-
-
-@inline
-def _child_for(model: Model, node: Any, values: Array) -> int:
-    feature = uint32(where(node.child < 0, 0, node.feature))
-    child = next_node(values[feature], node.value, node.child)
-    if model.takes_sets.size:
-        child = where(model.takes_sets[feature] != 0, next_node_by_set(values[feature], node.value, node.child), child)
-    return child
 
 
 @inline
@@ -38,7 +28,9 @@ def _descend(model: Model, starts: Array, values: Array, numbers: Array, lists: 
         for turn in range(n_moving):
             tree = moving[turn]
             node = model.trees.nodes[uint64(starts[tree] + numbers[tree])]
-            numbers[tree] = max(numbers[tree], _child_for(model, node, values))  # a leaf's child is negative
+            feature = uint32(where(node.child < 0, 0, node.feature))
+            child = branchless_child_for(values[feature], node.value, node.child, model.takes_sets, feature)
+            numbers[tree] = max(numbers[tree], child)  # a leaf's child is negative
             still_moving[uint64(n_still)], n_still = tree, n_still + (node.child > 0)
         moving, still_moving, n_moving = still_moving, moving, n_still
 

@@ -59,7 +59,7 @@ def write_sketch(nodes: Array, takes_sets: Array, sketch: Sketch) -> None:
 
 
 @intrinsic
-def _gather_pairs(typing: Any, pairs: Any, places: Any) -> Any:
+def _gather_pairs(typing: Any, pairs: Any, offsets: Any) -> Any:
     """They are loaded in an order that keeps every shuffle to the halves of its vectors."""
     result, order = types.UniTuple(INTEGERS, 2), [0, 1, 4, 5, 2, 3, 6, 7]
 
@@ -70,11 +70,11 @@ def _gather_pairs(typing: Any, pairs: Any, places: Any) -> Any:
         members = [shuffle(builder, words, words, [2 * lane + member for lane in order]) for member in (0, 1)]
         return context.make_tuple(builder, result, members)
 
-    return result(pairs, places), emit
+    return result(pairs, offsets), emit
 
 
 @inline
-def load_sketched(sketch: Sketch, places: Number) -> tuple[Number, Number, Number, Number]:
+def load_sketched(sketch: Sketch, offsets: Number) -> tuple[Number, Number, Number, Number]:
     """As `load_nodes`, and then a number that is not zero at a split on a set. A leaf has feature 0 and child -1."""
-    (thresholds, words), mark = _gather_pairs(sketch.pairs, places), 1 << sketch.feature_bits - 1
+    (thresholds, words), mark = _gather_pairs(sketch.pairs, offsets), 1 << sketch.feature_bits - 1
     return reinterpret(thresholds), words & (mark - 1), words >> sketch.feature_bits, words & mark

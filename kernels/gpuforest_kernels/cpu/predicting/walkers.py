@@ -27,7 +27,7 @@ class Walkers(NamedTuple):
 
     rows: Array
     starts: Array  # of those rows in the block
-    places: Array  # of the nodes that they are at
+    offsets: Array  # of the nodes that they are at
     children: Array  # of those nodes
     cells: Array  # where the value to compare lies in the block
     by_set: Array  # not zero at a split on a set
@@ -35,7 +35,7 @@ class Walkers(NamedTuple):
     thresholds: Array
     votes: Array  # the values of the leaves below
     arrived: Array  # rows that have reached a leaf
-    leaves: Array  # and the places of those leaves
+    leaves: Array  # and the offsets of those leaves
     voters: Array  # the rows that the tree votes on, followed by the number of rows, which stands for none
 
 
@@ -59,7 +59,8 @@ def enlist(counts: Array, index: int, n_rows: int, walkers: Walkers) -> int:
     for row in range(n_rows if index == 0 and not counts.size else 0):
         walkers.voters[row] = row
     for walker in range(WALKERS):
-        walkers.voters[uint64(n_voters + walker)], walkers.rows[walker], walkers.children[walker] = n_rows, n_rows, -1
+        walkers.voters[uint64(n_voters + walker)] = n_rows
+        walkers.rows[walker], walkers.children[walker] = n_rows, -1
     return n_voters
 
 
@@ -67,15 +68,15 @@ def enlist(counts: Array, index: int, n_rows: int, walkers: Walkers) -> int:
 def relay(walkers: Walkers, shape: tuple, n_voters: int, n_started: int, n_arrived: int) -> tuple[int, int]:
     """Note the walkers that are at a leaf, and start them on the next voters. Return the two counts."""
     for first in range(0, walkers.rows.size, LANES):
-        rows, places = load(walkers.rows, first), load(walkers.places, first)
+        rows, offsets = load(walkers.rows, first), load(walkers.offsets, first)
         at_leaf = load(walkers.children, first) < 0
         arrived = lane_bits(at_leaf & (rows < shape[0]))
         store(walkers.arrived, n_arrived, permute(rows, chosen_first(arrived)))
-        store(walkers.leaves, n_arrived, permute(places, chosen_first(arrived)))
+        store(walkers.leaves, n_arrived, permute(offsets, chosen_first(arrived)))
         rows = where(at_leaf, permute(load(walkers.voters, n_started), chosen_in_turn(lane_bits(at_leaf))), rows)
         store(walkers.rows, first, rows)
         store(walkers.starts, first, minimum(rows, shape[0] - 1) * shape[1])
-        store(walkers.places, first, where(at_leaf, 0, places))
+        store(walkers.offsets, first, where(at_leaf, 0, offsets))
         n_started = min(n_started + count_lanes(lane_bits(at_leaf)), n_voters)
         n_arrived += count_lanes(arrived)
     return n_started, n_arrived
@@ -88,44 +89,46 @@ def _aim(walkers: Walkers, first: int, features: Number, children: Number) -> No
 
 
 @inline
-def _advance(walkers: Walkers, first: int, own: Number, thresholds: Number, has_sets: bool) -> None:
-    """One at a leaf stays. Its place is halved and doubled, or LLVM would use a masked store, which is slow on AMD."""
+def _advance(walkers: Walkers, first: int, row_values: Number, thresholds: Number, has_sets: bool) -> None:
+    """One at a leaf stays. Its offset is halved and doubled, or LLVM would use a masked store, which is slow on AMD."""
     children = load(walkers.children, first)
-    following = next_node(own, thresholds, children)
+    following = next_node(row_values, thresholds, children)
     if has_sets:
-        following = where(load(walkers.by_set, first) != 0, next_node_by_set(own, thresholds, children), following)
-    store(walkers.places, first, where(children < 0, load(walkers.places, first) >> 1, following) << 1)
+        is_set = load(walkers.by_set, first) != 0
+        following = where(is_set, next_node_by_set(row_values, thresholds, children), following)
+    store(walkers.offsets, first, where(children < 0, load(walkers.offsets, first) >> 1, following) << 1)
 
 
 @inline
 def step(nodes: Array, takes_sets: Array, values: Array, has_sets: bool, walkers: Walkers) -> None:
     for first in range(0, walkers.rows.size, LANES):
-        thresholds, features, children = load_nodes(nodes, load_indices(walkers.places, first))
+        thresholds, features, children = load_nodes(nodes, load_indices(walkers.offsets, first))
         features = where(children < 0, 0, features)
         store(walkers.thresholds, first, thresholds)
         _aim(walkers, first, features, children)
         if has_sets:
             store(walkers.by_set, first, gather(takes_sets, features, 0))
     for first in range(0, walkers.rows.size, LANES):
-        own = to_float64(gather(values, load_indices(walkers.cells, first), 0))
-        _advance(walkers, first, own, load(walkers.thresholds, first), has_sets)
+        row_values = to_float64(gather(values, load_indices(walkers.cells, first), 0))
+        _advance(walkers, first, row_values, load(walkers.thresholds, first), has_sets)
 
 
 @inline
 def step_by_sketch(nodes: Array, sketch: Sketch, values: Array, has_sets: bool, walkers: Walkers) -> None:
     """The nodes themselves settle the few comparisons that the sketch cannot."""
     for first in range(0, walkers.rows.size, LANES):
-        rounded, features, children, by_set = load_sketched(sketch, load_indices(walkers.places, first))
+        rounded, features, children, by_set = load_sketched(sketch, load_indices(walkers.offsets, first))
         store(walkers.rounded, first, rounded)
         _aim(walkers, first, features, children)
         if has_sets:
             store(walkers.by_set, first, by_set)
     for first in range(0, walkers.rows.size, LANES):
-        own, rounded = gather(values, load_indices(walkers.cells, first), 0), load(walkers.rounded, first)
-        is_open = to_float32(own) == rounded
+        row_values, rounded = gather(values, load_indices(walkers.cells, first), 0), load(walkers.rounded, first)
+        is_open = to_float32(row_values) == rounded
         if has_sets:
-            is_open = where(load(walkers.by_set, first) != 0, to_float32(own) >= SKETCHED_LEVELS, is_open)
+            is_open = where(load(walkers.by_set, first) != 0, to_float32(row_values) >= SKETCHED_LEVELS, is_open)
         if lane_bits(is_open):
-            _advance(walkers, first, to_float64(own), load_nodes(nodes, load(walkers.places, first))[0], has_sets)
+            thresholds = load_nodes(nodes, load(walkers.offsets, first))[0]
+            _advance(walkers, first, to_float64(row_values), thresholds, has_sets)
         else:
-            _advance(walkers, first, to_float32(own), rounded, has_sets)
+            _advance(walkers, first, to_float32(row_values), rounded, has_sets)

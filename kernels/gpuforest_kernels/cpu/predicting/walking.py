@@ -1,6 +1,7 @@
 """Walk a block of rows through fitted trees, one tree at a time."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint32, uint64
@@ -19,6 +20,15 @@ STRIDE = 3  # steps between looks at which walkers have arrived
 # Sketching a tree pays if it has at most this many nodes for each row, and reading it ahead at up to this many.
 SKETCHED_PER_ROW, READ_PER_ROW = 5, 32
 NODES_PER_LINE = 4
+
+
+class Walk(NamedTuple):
+    """A block of rows, and the memory in which they are walked."""
+
+    values: Array  # row after row
+    shape: tuple[int, int]
+    walkers: Walkers
+    sketch: Sketch
 
 
 @inline
@@ -54,9 +64,10 @@ def _read_ahead(nodes: Array, takes_sets: Array, n_voters: int, sketch: Sketch) 
 
 
 @inline
-def _walk_tree(model: Model, which: tuple, block: tuple, results: Results, room: tuple, has_sets: bool) -> None:
-    """`which` is the tree's number in the forest, and among the results."""
-    (trees, takes_sets), (tree, index), (values, shape), (walkers, sketch) = model, which, block, room
+def _walk_tree(model: Model, tree: int, index: int, job: Walk, results: Results, has_sets: bool) -> None:
+    """`tree` counts within the forest, and `index` among the results."""
+    trees, takes_sets = model
+    values, shape, walkers, sketch = job
     nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
     n_left = n_voters = enlist(results.counts, index, shape[0], walkers)
     is_sketched, n_started = _read_ahead(nodes, takes_sets, n_voters, sketch), 0
@@ -79,11 +90,9 @@ def _walk_tree(model: Model, which: tuple, block: tuple, results: Results, room:
 
 @functools.cache
 def walk_kernel(has_sets: bool) -> Function:
-    """Its `block` is (values row after row, their shape), and its `room` is (walkers, a sketch)."""
-
-    def walk(model: Model, chosen: tuple, block: tuple, results: Results, room: tuple) -> None:
+    def walk(model: Model, chosen: tuple, job: Walk, results: Results) -> None:
         for tree in range(chosen[0], chosen[1]):
-            _walk_tree(model, (tree, tree - chosen[0]), block, results, room, has_sets)
+            _walk_tree(model, tree, tree - chosen[0], job, results, has_sets)
 
     return cpu_kernel(walk)
 

@@ -7,12 +7,12 @@ from numba import uint32, uint64
 
 from ...compiler.arithmetic import Number, spread, to_int32, where
 from ...compiler.compilation import inline
-from ...layout import Rows, Rules, many_classes
+from ...layout import NodeRows, Rules, many_classes
 from ...rules.criteria import NO_GAIN, ZERO, Limits, channel_term, limit_leaf_size, split_gain
 
 
 @inline
-def exact_gain(rules: Rules, rows: Rows, limits: Limits, boundary: Number) -> Number:
+def exact_gain(rules: Rules, rows: NodeRows, limits: Limits, boundary: Number) -> Number:
     left_weight = left = spread(to_int32(0), boundary)
     row = uint32(rows.start)
     while row < uint32(rows.stop):
@@ -38,10 +38,11 @@ def exact_gain(rules: Rules, rows: Rows, limits: Limits, boundary: Number) -> Nu
 
 
 @inline
-def _class_terms(rules: Rules, rows: Rows, limits: Limits, boundary: Number, left_weight: Number) -> Number:
+def _class_terms(rules: Rules, rows: NodeRows, limits: Limits, boundary: Number, left_weight: Number) -> Number:
     """Rows are sorted by class, so each run of rows gives one term."""
     terms = spread(ZERO, boundary)
-    left, total, row = spread(to_int32(0), boundary), to_int32(0), uint32(rows.start)
+    left, total = spread(to_int32(0), boundary), to_int32(0)
+    row = uint32(rows.start)
     while row < uint32(rows.stop):
         weight, label = rows.pairs[uint32(2 * row)], rows.pairs[uint32(2 * row + 1)]
         left, total = to_int32(left + where(rows.ranks[row] <= boundary, weight, 0)), to_int32(total + weight)
@@ -53,11 +54,12 @@ def _class_terms(rules: Rules, rows: Rows, limits: Limits, boundary: Number, lef
 
 
 @inline
-def _output_terms(rules: Rules, rows: Rows, limits: Limits, boundary: Number, left_weight: Number) -> Number:
+def _output_terms(rules: Rules, rows: NodeRows, limits: Limits, boundary: Number, left_weight: Number) -> Number:
     terms = spread(ZERO, boundary)
     for channel in range(rules.n_channels):
         first = 2 * ((1 + (channel >> 1)) * rows.stretch + rows.offset) + (channel & 1)
-        left, total, row = spread(to_int32(0), boundary), to_int32(0), uint32(rows.start)
+        left, total = spread(to_int32(0), boundary), to_int32(0)
+        row = uint32(rows.start)
         while row < uint32(rows.stop):
             amount = rows.channels[uint64(first + 2 * row)]
             left, total = to_int32(left + where(rows.ranks[row] <= boundary, amount, 0)), to_int32(total + amount)

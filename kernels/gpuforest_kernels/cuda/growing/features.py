@@ -40,14 +40,16 @@ def stretch_start(drawn: Drawn, slot: int) -> int:
 @inline
 def _note_target_range(frontier: Frontier, number: int, samples: Samples, outputs: Array, part: tuple) -> None:
     """With several outputs, that of the rows' distances from the node's first. `part` is (start, stop, that row)."""
-    (start, stop, first_row), least, greatest = part, math.inf, -math.inf
+    start, stop, first_row = part
+    least, greatest = math.inf, -math.inf
     position = start + my_lane()
     while position < stop and outputs.size:
         least, greatest = 0.0, maximum(greatest, distance(outputs, samples.rows[uint64(position)], first_row))
         position += WARP
     while position < stop:
         target = to_float64(samples.targets[uint64(position)])
-        least, greatest, position = minimum(least, target), maximum(greatest, target), position + WARP
+        least, greatest = minimum(least, target), maximum(greatest, target)
+        position += WARP
     least, greatest = warp_min(least), warp_max(greatest)
     if my_lane() == 0:
         cuda.atomic.min(frontier.nodes["least"], number, to_float64(least))
@@ -89,15 +91,15 @@ def survey(
 
 
 @inline
-def next_feature(key: int, place: int, n_features: int, mask: Array, first_word: int) -> tuple[int, int]:
-    """The next place after this one in a node's order whose feature is in the mask, and that feature or else -1."""
-    place = to_int32(place)
-    while place < to_int32(order_length(n_features) - 1):
-        place = to_int32(place + 1)
-        feature = to_int32(feature_at(key, place, n_features))
+def next_feature(key: int, position: int, n_features: int, mask: Array, first_word: int) -> tuple[int, int]:
+    """The next position after this one in a node's order whose feature is in the mask, and that feature or else -1."""
+    position = to_int32(position)
+    while position < to_int32(order_length(n_features) - 1):
+        position = to_int32(position + 1)
+        feature = to_int32(feature_at(key, position, n_features))
         if feature >= 0 and allows(mask, first_word, feature):
-            return place, feature
-    return place, to_int32(-1)
+            return position, feature
+    return position, to_int32(-1)
 
 
 def draw_features(
@@ -107,9 +109,10 @@ def draw_features(
     number = thread_task()
     if number >= n_nodes:
         return
-    node, place, n_drawn = frontier.nodes[number], -1, 0
+    node = frontier.nodes[number]
+    position, n_drawn = -1, 0
     while node.least < node.greatest and n_drawn < drawn.n_slots:
-        place, feature = next_feature(node.key, place, n_features, varying, number * (varying.size // n_nodes))
+        position, feature = next_feature(node.key, position, n_features, varying, number * (varying.size // n_nodes))
         if feature < 0:
             break
         drawn.features[number * drawn.n_slots + n_drawn] = feature
@@ -122,9 +125,9 @@ def draw_features(
 @inline
 def fixed_pair(rules: Rules, row: int, weight: Any, target: Any, scale: float, frame: Frame) -> tuple[int, int]:
     fixed = fixed_weight(to_float64(weight), scale, row)
-    return fixed, to_int32(target) if many_classes(rules.n_classes) else fixed_amount(
-        fixed, place_in(frame, target), row
-    )
+    if many_classes(rules.n_classes):
+        return fixed, to_int32(target)
+    return fixed, fixed_amount(fixed, place_in(frame, target), row)
 
 
 def note_rows(n_chunks: int, frontier: Frontier, samples: Samples, rows: Array) -> None:
@@ -136,11 +139,11 @@ def note_rows(n_chunks: int, frontier: Frontier, samples: Samples, rows: Array) 
 
 
 @inline
-def _gather_eight(bins: Array, feature: int, own_row: int) -> Number:
+def _gather_eight(bins: Array, feature: int, my_row: int) -> Number:
     """The ranks of the eight rows that my quarter of the warp holds. Zeros if the feature is -1."""
     ranks = lane_numbers()
     for step in range(LANES):
-        row = uint32(from_lane(own_row, (my_lane() & ~(LANES - 1)) + step))
+        row = uint32(from_lane(my_row, (my_lane() & ~(LANES - 1)) + step))
         ranks = where(lane_numbers() == step, bins[row, uint32(feature)] if feature >= 0 else 0, ranks)
     return ranks
 

@@ -225,6 +225,5 @@ def open_roots(
     tree = warp_task()
     if tree < n_trees:
         place = new_place(starts[tree], starts[tree + 1], starts[tree], 0)
-        open_node(
-            rules, frontier, finished, place, Origin(tree, root_key(seeds[tree]), root_scale(total_weight), UNBOUNDED)
-        )
+        origin = Origin(tree, root_key(seeds[tree]), root_scale(total_weight), UNBOUNDED)
+        open_node(rules, frontier, finished, place, origin)

@@ -5,19 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...layout import (
-    SMALL_ROWS,
-    Array,
-    Rules,
-    Samples,
-    Sampling,
-    TrainingSet,
-    Trees,
-    count_stretches,
-    empty_trees,
-    has_shares,
-    many_classes,
-)
+from ... import layout
+from ...layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees
 from ..gpu import WARP, Gpu
 from ..toolchain import Constant
 from . import assembling, features, partition, sets, small_nodes
@@ -113,7 +102,7 @@ def _specialised(rules: Rules) -> Rules:
     """The rules for kernels that score splits, with the branches that they take fixed at compile time."""
     return rules._replace(
         criterion=Constant(rules.criterion),
-        n_classes=Constant(3 if many_classes(rules.n_classes) else 2),
+        n_classes=Constant(3 if layout.many_classes(rules.n_classes) else 2),
         n_channels=rules.n_channels or Constant(0),
         is_random=Constant(rules.is_random),
         is_monotonic=Constant(rules.is_monotonic),
@@ -138,16 +127,18 @@ class _Batch:
     """The arrays that last through the levels of one batch, and the stages that each level goes through."""
 
     def __init__(self, gpu: Gpu, training: TrainingSet, rules: Rules, samples: Samples, finished: Finished) -> None:
-        self.gpu, self.xp, self.bins, self.samples, self.finished = gpu, gpu.xp, training.bins, samples, finished
+        self.gpu, self.xp = gpu, gpu.xp
+        self.bins = training.bins
+        self.samples, self.finished = samples, finished
         self.rules, self.scoring_rules = rules, _specialised(rules)
         self.lookups = Lookups(*(getattr(training, name) for name in Lookups._fields))
         self.stretch = -(-len(finished.leaves) // WARP) * WARP
         self.ranks = self.xp.empty(rules.max_features * self.stretch, np.uint16)
-        self.words = self.xp.empty(count_stretches(rules) * self.stretch, np.int64)
+        self.words = self.xp.empty(layout.count_stretches(rules) * self.stretch, np.int64)
         self.pairs = self.words.view(np.int32)
 
     def grow_small(self, frontier: Frontier, counts: Counts, inherited: Array) -> None:
-        table = small_nodes.Table(self.bins, self.lookups, inherited, self.pairs, self.stretch)
+        table = small_nodes.SmallTable(self.bins, self.lookups, inherited, self.pairs, self.stretch)
         arguments = self.scoring_rules, frontier, table, self.samples, self.finished
         self.gpu.per_warp(small_nodes.grow_small, counts.small, *arguments)
 
@@ -160,7 +151,8 @@ class _Batch:
         return varying
 
     def gather(self, frontier: Frontier, counts: Counts, varying: Array) -> features.Drawn:
-        gpu, rules, samples, n_slots = self.gpu, self.rules, self.samples, self.rules.max_features
+        gpu, rules, samples = self.gpu, self.rules, self.samples
+        n_slots = self.rules.max_features
         slots, candidates = (self.xp.empty(counts.nodes * n_slots, dtype) for dtype in (np.uint32, np.int64))
         scratch = self.ranks, self.words, self.pairs, self.stretch
         drawn = features.Drawn(self.lookups.missing, n_slots, slots, *scratch, candidates)
@@ -181,9 +173,8 @@ class _Batch:
 
     def score(self, frontier: Frontier, counts: Counts, drawn: features.Drawn) -> None:
         n_stored, n_planes = counts.large * drawn.n_slots, count_planes(self.rules)
-        large = Large(
-            self.xp.zeros(3 * n_stored, np.int32), self.xp.zeros(n_stored * n_planes * PLANE, np.int32), n_planes
-        )
+        spans = self.xp.zeros(3 * n_stored, np.int32)
+        large = Large(spans, self.xp.zeros(n_stored * n_planes * PLANE, np.int32), n_planes)
         arguments = self.scoring_rules, frontier, self.lookups, drawn, large
         self.gpu.per_warp(measure_stripes, counts.stripes * drawn.n_slots, frontier, drawn, large)
         self.gpu.per_warp(count_stripes, counts.stripes * drawn.n_slots, *arguments)
@@ -226,13 +217,13 @@ def _assemble(
     leaves.numbers[starts] = xp.arange(len(starts), dtype=np.int32)
     first_leaves = leaves.numbers[tree_starts].astype(np.int64)
 
-    if has_shares(rules):
+    if layout.has_shares(rules):
         counts = xp.zeros(n_leaves + 1, np.int64)
         gpu.per_thread(assembling.count_leaf_shares, n_leaves, rules, leaves, finished, samples, counts[1:])
         leaves = leaves._replace(first_shares=counts.cumsum())
-    trees = empty_trees(xp, rules.n_classes, n_trees, n_leaves, int(leaves.first_shares[-1]))
+    trees = layout.empty_trees(xp, rules.n_classes, n_trees, n_leaves, int(leaves.first_shares[-1]))
     trees.node_starts[:] = 2 * first_leaves - xp.arange(n_trees + 1)
-    if has_shares(rules):
+    if layout.has_shares(rules):
         trees.share_starts[:] = leaves.first_shares[first_leaves]
 
     long = xp.flatnonzero(starts[1:] - starts[:-1] > assembling.THREAD_ROWS)

@@ -15,18 +15,9 @@ from ...compiler.arithmetic import LANES, Number, maximum, minimum, spread, to_i
 from ...compiler.compilation import inline
 from ...compiler.lanes import first_lane, lane_numbers, load, running_sum, store
 from ...layout import CELLS, Array, Rules, many_classes
+from ...rules import splits
 from ...rules.sets import takes_sets
-from ...rules.splits import (
-    MISSING_LEFT,
-    NO_RANK,
-    Span,
-    Zoom,
-    cell_of,
-    random_choice,
-    sorting_rank,
-    zoom_around,
-    zoom_on,
-)
+from ...rules.splits import MISSING_LEFT, NO_RANK, Span, Zoom
 from ..gpu import WARP
 from ..warp import WARPS, ballot, count_bits, from_lane, my_lane, sum_before, warp_in_block, warp_max, warp_min
 from .features import Drawn, stretch_start
@@ -36,6 +27,17 @@ from .frontier import Lookups
 MISSING_INDEX = CELLS + CELLS // 32
 PLANE = 9 * WARP  # the cells, the gaps and the missing values' cell, rounded up to whole passes of a warp
 SHARED_CELLS = WARPS * 2 * PLANE
+
+
+class Task(NamedTuple):
+    """What a warp counts: one slot of a node, over the positions start:stop."""
+
+    number: int  # the node's
+    key: int
+    n_rows: int  # in the whole node
+    slot: int
+    start: int
+    stop: int
 
 
 class Feature(NamedTuple):
@@ -50,27 +52,28 @@ class Feature(NamedTuple):
 
 
 @inline
-def view(rules: Rules, lookups: Lookups, drawn: Drawn, task: tuple, span: Span) -> Feature:
-    """`task` is (the node's number, its key, its rows, the slot, start, stop)."""
+def view(rules: Rules, lookups: Lookups, drawn: Drawn, task: Task, span: Span) -> Feature:
     number, key, n_rows, slot, start, stop = task
     feature = drawn.features[uint64(number * drawn.n_slots + slot)] if rules.is_random or rules.has_sets else 0
     is_set = takes_sets(rules, lookups.takes_sets, feature)
-    zoom, choice = zoom_on(rules, span, n_rows, is_set), to_int32(-1)
+    zoom, choice = splits.zoom_on(rules, span, n_rows, is_set), to_int32(-1)
     if rules.is_random:  # two cells would do, but the lanes' atomic additions would then wait for each other
-        choice = random_choice(lookups.levels, key, feature, span, is_set)
-        zoom = zoom_around(span, choice, zoom.shift + (zoom.shift > 0))
+        choice = splits.random_choice(lookups.levels, key, feature, span, is_set)
+        zoom = splits.zoom_around(span, choice, zoom.shift + (zoom.shift > 0))
     return Feature(drawn, stretch_start(drawn, slot), uint32(start), uint32(stop), zoom, choice)
 
 
 @inline
 def measure(drawn: Drawn, slot: int, start: int, stop: int) -> Span:
     least, greatest, top = to_int32(NO_RANK), to_int32(0), to_int32(0)
-    stretch, position, missing = stretch_start(drawn, slot), uint32(start + my_lane()), to_int32(drawn.missing)
+    stretch = stretch_start(drawn, slot)
+    position = uint32(start + my_lane())
+    missing = to_int32(drawn.missing)
     while position < uint32(stop):
         for step in range(0, 4 * WARP, WARP):  # four loads in flight
             rank = to_int32(drawn.ranks[uint64(stretch + min(uint32(position + step), uint32(stop - 1)))])
             least, top = minimum(least, rank), maximum(top, rank)
-            greatest = maximum(greatest, to_int32(sorting_rank(rank, missing, MISSING_LEFT)))
+            greatest = maximum(greatest, to_int32(splits.sorting_rank(rank, missing, MISSING_LEFT)))
         position = uint32(position + 4 * WARP)
     return Span(warp_min(least), warp_max(greatest), ballot(top == missing) != 0)
 
@@ -99,7 +102,7 @@ def read(feature: Feature, position: int, pair: int = 0) -> tuple[int, int]:
 
 @inline
 def _add(cells: Array, plane: int, feature: Feature, rank: int, value: int) -> None:
-    cell = to_int32(cell_of(rank, to_int32(feature.drawn.missing), feature.zoom))
+    cell = to_int32(splits.cell_of(rank, to_int32(feature.drawn.missing), feature.zoom))
     if to_int32(value) != 0:
         cuda.atomic.add(cells, cell_at(plane, cell + (cell >> 5)), to_int32(value))
 
@@ -157,7 +160,7 @@ def count_class(cells: Array, feature: Feature, start: int) -> int:
 
 @inline
 def skip_class(feature: Feature, start: int) -> int:
-    """Where the class at `start` ends. Each round of the search looks at 32 places at once."""
+    """Where the class at `start` ends. Each round of the search looks at 32 positions at once."""
     label, step = class_at(feature, start), uint32(feature.stop - start)
     while step > 1:
         step = uint32((step + WARP - 1) >> 5)
@@ -171,12 +174,12 @@ def accumulate(cells: Array, plane: int, side: int) -> tuple[Number, int]:
     """The sums to the left of this lane's eight boundaries, and the node's total. The plane is cleared."""
     cuda.syncwarp()
     first, zeros = int64(cell_at(plane, LANES * my_lane() + (my_lane() >> 2))), spread(to_int32(0), lane_numbers())
-    lefts, own_total = running_sum(load(cells, first), zeros)
+    lefts, lane_total = running_sum(load(cells, first), zeros)
     store(cells, first, zeros)
     missing = to_int32(0)
     if my_lane() == 0:
         missing, cells[cell_at(plane, MISSING_INDEX)] = cells[cell_at(plane, MISSING_INDEX)], 0
     missing = from_lane(missing, 0)
-    before, total = sum_before(first_lane(own_total))
+    before, total = sum_before(first_lane(lane_total))
     cuda.syncwarp()
     return lefts + (before + where(side == 0, 0, missing)), to_int32(total + missing)

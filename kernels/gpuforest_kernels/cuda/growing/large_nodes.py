@@ -10,20 +10,10 @@ from ...layout import Array, Rules, count_stretches, many_classes
 from ...rules.splits import NO_RANK, Span
 from ..gpu import WARP
 from ..warp import my_lane, split_task, warp_task
+from . import histograms
 from .features import Drawn
 from .frontier import Frontier, Lookups, part_stop
-from .histograms import (
-    PLANE,
-    SHARED_CELLS,
-    cell_at,
-    class_at,
-    clear,
-    count_class,
-    count_pairs,
-    count_rows,
-    measure,
-    view,
-)
+from .histograms import PLANE, SHARED_CELLS, Task
 
 # The planes of a stored histogram. The channels come last.
 WEIGHTS, ROWS, CHANNELS = 0, 1, 2
@@ -53,7 +43,7 @@ def _flush(cells: Array, plane: int, large: Large, entry: int, to_plane: int) ->
     cuda.syncwarp()
     first = (entry * large.n_planes + to_plane) * PLANE + my_lane()
     for step in range(PLANE // WARP):
-        at = cell_at(plane, step * WARP + my_lane())
+        at = histograms.cell_at(plane, step * WARP + my_lane())
         if cells[at] != 0:
             cuda.atomic.add(large.histograms, uint64(first + step * WARP), cells[at])
             cells[at] = 0
@@ -64,59 +54,51 @@ def _flush(cells: Array, plane: int, large: Large, entry: int, to_plane: int) ->
 def fetch(cells: Array, plane: int, large: Large, entry: int, from_plane: int) -> None:
     first = (entry * large.n_planes + from_plane) * PLANE + my_lane()
     for step in range(PLANE // WARP):
-        cells[cell_at(plane, step * WARP + my_lane())] = large.histograms[uint64(first + step * WARP)]
+        cells[histograms.cell_at(plane, step * WARP + my_lane())] = large.histograms[uint64(first + step * WARP)]
 
 
 @inline
-def _own_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[tuple, int]:
-    """The warp's task, as `view` takes it, and its entry among the large nodes'. With no work, start is stop."""
+def _warp_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[Task, int]:
+    """The warp's task, and its entry among the large nodes'. With no work, start is stop."""
     index, slot = split_task(min(warp_task(), n_tasks - 1), drawn.n_slots)
     stripe = frontier.stripes[uint64(index)]
     node = frontier.nodes[stripe.node]
     has_work = warp_task() < n_tasks and slot < node.n_drawn
     stop = uint32(part_stop(stripe, frontier.sizes.stripe, node)) if has_work else stripe.start
-    return (
-        stripe.node,
-        node.key,
-        node.stop - node.start,
-        slot,
-        stripe.start,
-        stop,
-    ), node.histogram * drawn.n_slots + slot
+    task = Task(stripe.node, node.key, node.stop - node.start, slot, stripe.start, stop)
+    return task, node.histogram * drawn.n_slots + slot
 
 
 def measure_stripes(n_tasks: int, frontier: Frontier, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot widens the span of its node's ranks."""
-    (_, _, _, slot, start, stop), entry = _own_stripe(n_tasks, frontier, drawn)
-    span = measure(drawn, slot, start, stop)
-    if start < stop and my_lane() < 3:
+    task, entry = _warp_stripe(n_tasks, frontier, drawn)
+    span = histograms.measure(drawn, task.slot, task.start, task.stop)
+    if task.start < task.stop and my_lane() < 3:
         value = where(my_lane() == 0, NO_RANK - span.least, where(my_lane() == 1, span.greatest, span.has_missing))
         cuda.atomic.max(large.spans, uint64(3 * entry + my_lane()), to_int32(value))
 
 
 def count_stripes(n_tasks: int, rules: Rules, frontier: Frontier, lookups: Lookups, drawn: Drawn, large: Large) -> None:
     """A warp per stripe and slot adds its rows to its node's histogram."""
-    task, entry = _own_stripe(n_tasks, frontier, drawn)
-    start, stop = task[4:]
+    task, entry = _warp_stripe(n_tasks, frontier, drawn)
+    start, stop = task.start, task.stop
     if start == stop:
         return
-    cells, feature = (
-        cuda.shared.array(SHARED_CELLS, int32),
-        view(rules, lookups, drawn, task, stored_span(large, entry)),
-    )
-    clear(cells)
-    count_pairs(rules, cells, feature, 0)
+    cells = cuda.shared.array(SHARED_CELLS, int32)
+    feature = histograms.view(rules, lookups, drawn, task, stored_span(large, entry))
+    histograms.clear(cells)
+    histograms.count_pairs(rules, cells, feature, 0)
     _flush(cells, 0, large, entry, WEIGHTS)
     if many_classes(rules.n_classes):
         while start < stop:
-            label, start = class_at(feature, start), count_class(cells, feature, start)
+            label, start = histograms.class_at(feature, start), histograms.count_class(cells, feature, start)
             _flush(cells, 0, large, entry, CHANNELS + label)
     elif rules.n_channels == 0:
         _flush(cells, 1, large, entry, CHANNELS)
     for pair in range(1, count_stretches(rules)):
-        count_pairs(rules, cells, feature, pair)
+        histograms.count_pairs(rules, cells, feature, pair)
         _flush(cells, 0, large, entry, CHANNELS + 2 * pair - 2)
         _flush(cells, 1, large, entry, CHANNELS + 2 * pair - 1)
     if rules.min_samples_leaf > 1:
-        count_rows(cells, feature)
+        histograms.count_rows(cells, feature)
         _flush(cells, 0, large, entry, ROWS)

@@ -65,9 +65,8 @@ _over_warp = tally_reducer(warp_sum, warp_min, warp_max)
 @inline
 def _tally_of(chunk: Any) -> Tally:
     weights, amounts = (chunk.left_weight, chunk.right_weight), (chunk.left_amount, chunk.right_amount)
-    return Tally(
-        chunk.left_rows, weights[0], weights[1], amounts[0], amounts[1], chunk.low, chunk.high, chunk.has_missing
-    )
+    low, high = chunk.low, chunk.high
+    return Tally(chunk.left_rows, weights[0], weights[1], amounts[0], amounts[1], low, high, chunk.has_missing)
 
 
 def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) -> None:
@@ -79,7 +78,8 @@ def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) 
     slot, choice = _best_split(drawn, int64(chunk.node), int64(node.n_drawn))
     if slot < 0:
         return
-    tally, position, stop = empty_tally(0), chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node)
+    tally = empty_tally(0)
+    position, stop = chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node)
     while position < stop:
         rank, word = drawn.ranks[uint64(stretch_start(drawn, slot) + position)], drawn.words[uint64(position)]
         tally = tally_row(tally, rank, (to_int32(word), to_int32(word >> 32)), drawn.missing, choice)
@@ -95,16 +95,18 @@ def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) 
 @inline
 def _add_up_chunks(rules: Rules, frontier: Frontier, node: Any) -> Tally:
     """And tell each chunk how many rows go left before it."""
-    tally, n_lefts, first, step = empty_tally(0), 0, 0, frontier.sizes.chunk
+    tally, n_lefts = empty_tally(0), 0
+    first, step = 0, frontier.sizes.chunk
     while node.start + first * step < node.stop:
-        index, own = uint64(node.first_chunk + first + my_lane()), empty_tally(0)
+        index, chunk_tally = uint64(node.first_chunk + first + my_lane()), empty_tally(0)
         exists = node.start + (first + my_lane()) * step < node.stop
         if exists:
-            own = _tally_of(frontier.chunks[index])
-        before, total = sum_before(own.left_rows)
+            chunk_tally = _tally_of(frontier.chunks[index])
+        before, total = sum_before(chunk_tally.left_rows)
         if exists:
             frontier.chunks[index].lefts_before = n_lefts + before
-        tally, n_lefts, first = merge_tallies(tally, own), n_lefts + total, first + WARP
+        tally, n_lefts = merge_tallies(tally, chunk_tally), n_lefts + total
+        first += WARP
     return _over_warp(rules, tally, 0)
 
 
@@ -173,7 +175,8 @@ def partition(n_chunks: int, frontier: Frontier, drawn: Drawn, samples: Samples)
     first, stop = chunk.start, part_stop(chunk, frontier.sizes.chunk, node)
     left = uint32(target + node.start + chunk.lefts_before)
     right = uint32(target + node.middle + (first - node.start - chunk.lefts_before))
-    stretch, choice, own = stretch_start(drawn, node.slot), node.choice, warp_in_block() * TILE
+    stretch, choice = stretch_start(drawn, node.slot), node.choice
+    tile_start = warp_in_block() * TILE
     tile = Samples(
         cuda.shared.array(SHARED_SAMPLES, uint32),
         cuda.shared.array(SHARED_SAMPLES, samples.weights.dtype),
@@ -194,10 +197,10 @@ def partition(n_chunks: int, frontier: Frontier, drawn: Drawn, samples: Samples)
         for step in range(TILE_STEPS):
             index, before = uint32(step * WARP + my_lane()), uint32(n_before + count_before(lefts[step]))
             to = where(lefts[step] >> my_lane() & 1 != 0, before, n_left + index - before)
-            _copy(samples, source + first + min(index, uint32(n_rows - 1)), tile, own + to)
+            _copy(samples, source + first + min(index, uint32(n_rows - 1)), tile, tile_start + to)
             n_before = uint32(n_before + count_bits(lefts[step]))
         cuda.syncwarp()
-        left = _write_run(tile, own, n_left, samples, left)
-        right = _write_run(tile, own + n_left, n_rows - n_left, samples, right)
+        left = _write_run(tile, tile_start, n_left, samples, left)
+        right = _write_run(tile, tile_start + n_left, n_rows - n_left, samples, right)
         cuda.syncwarp()
         first = uint32(first + TILE)

@@ -8,25 +8,14 @@ from ...compiler.arithmetic import LANES, Number, reinterpret, spread, to_int32,
 from ...compiler.compilation import inline
 from ...compiler.lanes import lane_max, lane_min, lane_numbers
 from ...layout import Array, Rules, has_shares, many_classes
-from ...rules.criteria import NO_GAIN, ZERO, channel_term, limit_leaf_size, split_gain
+from ...rules.criteria import NO_GAIN, ZERO, Limits, channel_term, limit_leaf_size, split_gain
 from ...rules.fixed_point import frame_of
 from ...rules.splits import MISSING_LEFT, cell_boundary, limits_of, sides, trend_of
 from ..warp import my_lane, split_task, warp_max, warp_task
+from . import histograms
 from .features import Drawn
 from .frontier import Frontier, Lookups
-from .histograms import (
-    SHARED_CELLS,
-    Feature,
-    accumulate,
-    class_at,
-    clear,
-    count_class,
-    count_pairs,
-    count_rows,
-    measure,
-    skip_class,
-    view,
-)
+from .histograms import SHARED_CELLS, Feature, Task
 from .large_nodes import CHANNELS, ROWS, WEIGHTS, Large, fetch, stored_span
 
 
@@ -45,7 +34,7 @@ def choice_of(candidate: int) -> int:
 def _fill(rules: Rules, cells: Array, feature: Feature, large: Large, entry: int, pair: int) -> None:
     """Fill the planes with a stretch of pairs. A large node's are fetched from `entry`, and others' counted here."""
     if entry < 0:
-        count_pairs(rules, cells, feature, pair)
+        histograms.count_pairs(rules, cells, feature, pair)
         return
     fetch(cells, 0, large, entry, CHANNELS + 2 * pair - 2 if pair else WEIGHTS)
     if pair or not has_shares(rules):
@@ -53,44 +42,55 @@ def _fill(rules: Rules, cells: Array, feature: Feature, large: Large, entry: int
 
 
 @inline
-def _terms(rules: Rules, cells: Array, feature: Feature, stored: tuple, side: int, weights: tuple) -> Number:
-    """The sum over the channels. `stored` is (large, entry), and `weights` is (those on the left, the limits)."""
-    (large, entry), (left_weight, limits) = stored, weights
+def _terms(
+    rules: Rules,
+    cells: Array,
+    feature: Feature,
+    large: Large,
+    entry: int,
+    side: int,
+    left_weight: Number,
+    limits: Limits,
+) -> Number:
+    """The sum over the channels."""
     terms, position = spread(ZERO, left_weight), feature.start
     while many_classes(rules.n_classes) and position < feature.stop:
         if entry >= 0:
-            fetch(cells, 0, large, entry, CHANNELS + class_at(feature, position))
-        position = skip_class(feature, position) if entry >= 0 else count_class(cells, feature, position)
-        left, total = accumulate(cells, 0, side)
+            fetch(cells, 0, large, entry, CHANNELS + histograms.class_at(feature, position))
+            position = histograms.skip_class(feature, position)
+        else:
+            position = histograms.count_class(cells, feature, position)
+        left, total = histograms.accumulate(cells, 0, side)
         terms = terms + channel_term(rules, left, total, left_weight, limits)
     for channel in range(rules.n_channels):  # an odd one out is paired with zeros, which leave their plane clear
         if channel & 1 == 0:
             _fill(rules, cells, feature, large, entry, 1 + (channel >> 1))
-        left, total = accumulate(cells, channel & 1, side)
+        left, total = histograms.accumulate(cells, channel & 1, side)
         terms = terms + channel_term(rules, left, total, left_weight, limits)
     if not has_shares(rules):
-        left, total = accumulate(cells, 1, side)
+        left, total = histograms.accumulate(cells, 1, side)
         terms = channel_term(rules, left, total, left_weight, limits)
     return terms
 
 
 @inline
-def _gains(rules: Rules, cells: Array, feature: Feature, stored: tuple, side: int, node: Any, trend: int) -> Number:
+def _gains(
+    rules: Rules, cells: Array, feature: Feature, large: Large, entry: int, side: int, node: Any, trend: int
+) -> Number:
     """The gains at this lane's boundaries."""
-    large, entry = stored
     _fill(rules, cells, feature, large, entry, 0)
-    left_weight, weight = accumulate(cells, 0, side)
-    limits = limits_of(
-        rules, weight, node.scale, trend, (node.lower, node.upper), frame_of(rules, node.least, node.greatest)
-    )
-    gains = split_gain(rules, _terms(rules, cells, feature, stored, side, (left_weight, limits)), left_weight, limits)
+    left_weight, weight = histograms.accumulate(cells, 0, side)
+    frame = frame_of(rules, node.least, node.greatest)
+    limits = limits_of(rules, weight, node.scale, trend, (node.lower, node.upper), frame)
+    terms = _terms(rules, cells, feature, large, entry, side, left_weight, limits)
+    gains = split_gain(rules, terms, left_weight, limits)
 
     if rules.min_samples_leaf > 1:
         if entry >= 0:
             fetch(cells, 0, large, entry, ROWS)
         else:
-            count_rows(cells, feature)
-        left_rows, n_rows = accumulate(cells, 0, side)
+            histograms.count_rows(cells, feature)
+        left_rows, n_rows = histograms.accumulate(cells, 0, side)
         gains = limit_leaf_size(rules, gains, left_rows, n_rows)
     return gains
 
@@ -104,14 +104,15 @@ def score_features(
         return
     node, cells = frontier.nodes[uint64(number)], cuda.shared.array(SHARED_CELLS, int32)
     entry = node.histogram * drawn.n_slots + slot
-    span = stored_span(large, entry) if entry >= 0 else measure(drawn, slot, node.start, node.stop)
-    feature = view(rules, lookups, drawn, (number, node.key, node.stop - node.start, slot, node.start, node.stop), span)
+    span = stored_span(large, entry) if entry >= 0 else histograms.measure(drawn, slot, node.start, node.stop)
+    task = Task(number, node.key, node.stop - node.start, slot, node.start, node.stop)
+    feature = histograms.view(rules, lookups, drawn, task, span)
     trend = trend_of(rules, lookups.constraints, drawn.features[uint64(warp_task())])
-    clear(cells)
+    histograms.clear(cells)
 
     best, (side, last_side) = candidate(NO_GAIN, 0), sides(feature.choice, span.has_missing)
     while side <= last_side:
-        gains = _gains(rules, cells, feature, (large, entry), side, node, trend)
+        gains = _gains(rules, cells, feature, large, entry, side, node, trend)
         if rules.is_random:
             choices = cell_boundary(lane_numbers() + LANES * my_lane(), feature.zoom, span) + side
             gains = where(choices == feature.choice, gains, NO_GAIN)

@@ -1,9 +1,9 @@
-"""Put categorical features' levels in each node's own order, and read the chosen sets. See `gpuforest_kernels.sets`."""
+"""Put categorical features' levels in each node's own order, and read the chosen sets. See `rules.sets`."""
 
 from numba import cuda, int32, int64, uint64
 
 from ...compiler.compilation import inline
-from ...layout import SET_LEVELS, Array, Rows, Rules
+from ...layout import SET_LEVELS, Array, NodeRows, Rules
 from ...rules.sets import draw_guide, guide_pair, level_key, rewritten, set_member, takes_sets
 from ..gpu import WARP
 from ..warp import WARPS, my_lane, split_task, warp_in_block, warp_or, warp_task
@@ -16,7 +16,7 @@ SHARED_LEVELS = WARPS * SET_LEVELS
 
 
 @inline
-def _own_feature(n_tasks: int, rules: Rules, frontier: Frontier, flags: Array, drawn: Drawn) -> tuple[int, int, int]:
+def _warp_feature(n_tasks: int, rules: Rules, frontier: Frontier, flags: Array, drawn: Drawn) -> tuple[int, int, int]:
     """The warp's chunk, its slot, and its feature if that takes sets or else -1."""
     index, slot = split_task(min(warp_task(), n_tasks - 1), drawn.n_slots)
     number, feature = frontier.chunks[index].node, -1
@@ -27,32 +27,33 @@ def _own_feature(n_tasks: int, rules: Rules, frontier: Frontier, flags: Array, d
 
 def sum_levels(n_tasks: int, rules: Rules, frontier: Frontier, flags: Array, drawn: Drawn, sums: Array) -> None:
     """A warp per chunk and slot adds its rows to their levels' sums."""
-    index, slot, feature = _own_feature(n_tasks, rules, frontier, flags, drawn)
+    index, slot, feature = _warp_feature(n_tasks, rules, frontier, flags, drawn)
     if feature < 0:
         return
-    chunk, own, first = frontier.chunks[index], cuda.shared.array(SHARED_SUMS, int32), warp_in_block() * LEVEL_SUMS
+    chunk = frontier.chunks[index]
+    warp_sums, first = cuda.shared.array(SHARED_SUMS, int32), warp_in_block() * LEVEL_SUMS
     node = frontier.nodes[chunk.node]
-    rows = Rows(drawn.pairs, drawn.pairs, int64(node.start), int64(node.stop), 0, drawn.pairs, 0, drawn.stretch)
+    rows = NodeRows(drawn.pairs, drawn.pairs, int64(node.start), int64(node.stop), 0, drawn.pairs, 0, drawn.stretch)
     guide = draw_guide(rules, rows, node.key, feature)
     for step in range(0, LEVEL_SUMS, WARP):
-        own[first + step + my_lane()] = 0
+        warp_sums[first + step + my_lane()] = 0
     cuda.syncwarp()
     for position in range(chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node), WARP):
         level = drawn.ranks[uint64(stretch_start(drawn, slot) + position)]
         if level != drawn.missing:
             weight, amount = guide_pair(rules, rows, guide, position)
-            cuda.atomic.add(own, uint64(first + 2 * level), weight)
-            cuda.atomic.add(own, uint64(first + 2 * level + 1), amount)
+            cuda.atomic.add(warp_sums, uint64(first + 2 * level), weight)
+            cuda.atomic.add(warp_sums, uint64(first + 2 * level + 1), amount)
     cuda.syncwarp()
     for step in range(0, LEVEL_SUMS, WARP):
-        if own[first + step + my_lane()]:
+        if warp_sums[first + step + my_lane()]:
             at = (chunk.node * drawn.n_slots + slot) * LEVEL_SUMS + step + my_lane()
-            cuda.atomic.add(sums, uint64(at), own[first + step + my_lane()])
+            cuda.atomic.add(sums, uint64(at), warp_sums[first + step + my_lane()])
 
 
 def reorder(n_tasks: int, rules: Rules, frontier: Frontier, flags: Array, drawn: Drawn, sums: Array) -> None:
-    """The same warps rewrite their ranks. Each lane finds the places of two levels."""
-    index, slot, feature = _own_feature(n_tasks, rules, frontier, flags, drawn)
+    """The same warps rewrite their ranks. Each lane finds the positions of two levels."""
+    index, slot, feature = _warp_feature(n_tasks, rules, frontier, flags, drawn)
     if feature < 0:
         return
     keys, ranks = cuda.shared.array(SHARED_LEVELS, int64), cuda.shared.array(SHARED_LEVELS, int32)
@@ -62,10 +63,10 @@ def reorder(n_tasks: int, rules: Rules, frontier: Frontier, flags: Array, drawn:
         keys[first + level] = level_key(level, sums[stored + 2 * level], sums[stored + 2 * level + 1])
     cuda.syncwarp()
     for level in range(my_lane(), SET_LEVELS, WARP):
-        place = 0
+        position = 0
         for other in range(SET_LEVELS):
-            place += keys[first + other] < keys[first + level]
-        ranks[first + level] = rewritten(rules, node.key, feature, level, place)
+            position += keys[first + other] < keys[first + level]
+        ranks[first + level] = rewritten(rules, node.key, feature, level, position)
     cuda.syncwarp()
     for position in range(chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node), WARP):
         at = uint64(stretch_start(drawn, slot) + position)
