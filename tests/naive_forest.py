@@ -7,7 +7,7 @@ equally good, so a tree is not grown here alone: a node lists its candidates, an
 import bisect
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -53,6 +53,16 @@ def subspace(seed, n_features, size):
     return {feature for feature in range(n_features) if shuffled[feature] < size}
 
 
+def last_that_rounds_below(threshold):
+    """The greatest float64 whose float32 is at most the threshold, by bisection."""
+    if not math.isfinite(threshold):
+        return threshold
+    low, high = threshold - abs(threshold) * 1e-6 - 1e-44, threshold + abs(threshold) * 1e-6 + 1e-44
+    while low < (middle := low + (high - low) / 2) < high:
+        low, high = (middle, high) if float(np.float32(middle)) <= threshold else (low, middle)
+    return low
+
+
 def balancing(labels, weights):
     """For each row, the factor that gives every class the same weight and leaves the total as it is."""
     totals = {label: weights[labels == label].sum() for label in labels[weights > 0]}
@@ -89,6 +99,7 @@ class Candidate:
     left: np.ndarray  # whether each of the node's rows goes left
     cost: float  # the impurity of the two sides together, or minus their chi-squared
     is_certain: bool  # whether it is allowed however the sums are rounded
+    cut: tuple = ()  # among cells: the greatest rank on the left, the cells' width, and whether missing values go left
 
 
 @dataclass
@@ -114,7 +125,7 @@ class Forest:
     extra: bool = False
 
     def __post_init__(self):
-        self.X, self.outputs = np.asarray(self.X, np.float64), self.y.reshape(len(self.y), -1).T
+        self.X, self.outputs = np.asarray(self.X, np.float32).astype(np.float64), self.y.reshape(len(self.y), -1).T
         self.weights = np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
         self.balances_each_tree = self.class_weight == "balanced_subsample" and self.bootstrap
         if self.class_weight and not self.balances_each_tree:
@@ -162,6 +173,18 @@ class Forest:
         if not is_random or is_limited or self.criterion == "poisson" or n_rows >= len(self.kept) // 16:
             return CELLS
         return next((cells for cells in (16, 32, 64, 128) if n_rows < 8 * cells), CELLS)
+
+    def refining(self):
+        """A node of more than so many rows refines a split whose excess is at most this share of its weight."""
+        if not (self.bootstrap or self.max_features < self.X.shape[1]) or self.criterion not in (
+            "gini",
+            "squared_error",
+        ):
+            return 32 if self.n_estimators == 1 else 128, np.inf
+        counts = [np.unique(labels[self.kept], return_counts=True)[1].min() for labels in self.outputs]
+        if self.classes is None or min(counts) >= len(self.kept) / 64:
+            return 128, 1 / 64
+        return 32, 1 / 16 if self.sample_weight is None and not self.class_weight else np.inf
 
     def predict(self, X):
         """Rows x outputs for regression, and otherwise rows x the classes of each output in turn."""
@@ -216,43 +239,80 @@ class Node:
         varying = [feature for feature in order if len(np.unique(forest.X[self.rows, feature], equal_nan=True)) > 1]
         return [candidate for feature in varying[: forest.max_features] for candidate in self._candidates_on(feature)]
 
-    def _every_cut(self, feature):
+    def _ranks(self, feature):
         values = self.forest.X[self.rows, feature]
-        missing = np.isnan(values)
-        cells = np.searchsorted(self.forest.levels[feature], values)
-        cells -= cells[~missing].min()
-        while len(self.rows) > EXACT_ROWS and cells[~missing].max() >= self.forest.count_cells(len(self.rows)):
-            cells //= 2
-        lefts = ~missing & (cells <= np.unique(cells[~missing])[:, None])
-        return np.concatenate([lefts, lefts | missing]) if missing.any() else lefts
+        return np.searchsorted(self.forest.levels[feature], values), np.isnan(values)
+
+    def _every_cut(self, ranks, missing):
+        """The rows on the left of each, and its `Candidate.cut`."""
+        least, greatest, width = ranks[~missing].min(), ranks[~missing].max(), 1
+        while len(self.rows) > EXACT_ROWS and (greatest - least) // width >= self.forest.count_cells(len(self.rows)):
+            width *= 2
+        boundaries = np.minimum(least + (np.unique((ranks[~missing] - least) // width) + 1) * width - 1, greatest)
+        lefts, sides = ~missing & (ranks <= boundaries[:, None]), [False, True][: 1 + missing.any()]
+        cuts = [(boundary, width, side) for side in sides for boundary in boundaries]
+        return np.concatenate([lefts | missing & side for side in sides]), cuts
 
     def _random_cut(self, feature):
-        """A threshold, and whether missing values go left. A uniform draw moves to the middle of its gap."""
+        """A threshold, and whether missing values go left. One draw picks the gap, and another a point in it."""
         values, levels = self.forest.X[self.rows, feature], self.forest.levels[feature]
         least, greatest, bits = np.nanmin(values), np.nanmax(values), hashed(self.key, 3 + feature)
         if least == greatest:
             return np.inf, False
-        drawn = least + (greatest - least) * (bits % 2**53 / 2**53)
-        return (levels[levels <= drawn].max() + levels[levels > drawn].min()) / 2, bits >= 2**63
+        drawn, along = least + (greatest - least) * (bits % 2**53 / 2**53), hashed(self.key, 0) % 2**16 / 2**16
+        return levels[levels <= drawn].max() * (1 - along) + levels[levels > drawn].min() * along, bits >= 2**63
 
     def _candidates_on(self, feature):
-        forest, values = self.forest, self.forest.X[self.rows, feature]
-        if forest.extra:
-            threshold, missing_left = self._random_cut(feature)
-            lefts = np.where(np.isnan(values), missing_left, values <= threshold)[None]
-        else:
-            lefts = self._every_cut(feature)
-        lefts = lefts[np.minimum(lefts.sum(axis=1), (~lefts).sum(axis=1)) >= forest.as_rows(forest.min_samples_leaf)]
+        if not self.forest.extra:
+            return self._allowed(feature, *self._every_cut(*self._ranks(feature)))
+        values, (threshold, missing_left) = self.forest.X[self.rows, feature], self._random_cut(feature)
+        return self._allowed(feature, np.where(np.isnan(values), missing_left, values <= threshold)[None], [()])
+
+    def _allowed(self, feature, lefts, cuts):
+        forest = self.forest
+        is_allowed = np.minimum(lefts.sum(axis=1), (~lefts).sum(axis=1)) >= forest.as_rows(forest.min_samples_leaf)
         if forest.criterion == "poisson":
-            lefts = lefts[(lefts @ self.targets > 0).all(axis=1) & (~lefts @ self.targets > 0).all(axis=1)]
+            is_allowed &= (lefts @ self.targets > 0).all(axis=1) & (~lefts @ self.targets > 0).all(axis=1)
+        lefts, cuts = lefts[is_allowed], itertools.compress(cuts, is_allowed)
 
         sides = self.weights * lefts, self.weights * ~lefts
         if forest.criterion == "chi2":
             costs = -chi_squared(self.targets, *sides)
         else:
             costs = sum(impurity(forest.criterion, self.targets, side) for side in sides)
-        found = zip(lefts, costs, self._margins(feature, sides), strict=True)
-        return [Candidate(feature, left, cost, margin > ROUNDING) for left, cost, margin in found if margin > -ROUNDING]
+        found = zip(lefts, costs, self._margins(feature, sides), cuts, strict=True)
+        return [
+            Candidate(feature, left, cost, margin > ROUNDING, cut)
+            for left, cost, margin, cut in found
+            if margin > -ROUNDING
+        ]
+
+    def refinements(self, winner):
+        """The cuts inside the two cells beside a winner. They are certain only if the winner is surely refined."""
+        least_rows, faint_excess = self.forest.refining()
+        if not winner.cut or winner.cut[1] == 1 or len(self.rows) <= least_rows:
+            return []
+        faintness = self._excess(winner.left) / faint_excess
+        if faintness > 1.001:
+            return []
+        (boundary, width, missing_left), (ranks, missing) = winner.cut, self._ranks(winner.feature)
+        ranks, found = np.where(missing, -1 if missing_left else 2**16, ranks), []
+        for end in boundary, boundary + width:
+            lefts, _ = self._every_cut(ranks.clip(max(end - width + 1, 0), end), np.zeros_like(missing))
+            found += self._allowed(winner.feature, lefts, [()] * len(lefts))
+        return [replace(one, is_certain=one.is_certain and faintness < 0.999) for one in found]
+
+    def _excess(self, left):
+        """How far the left side's sums lie from its share of the node's, with the targets scaled to about 1."""
+        forest, targets = self.forest, self.targets
+        if len(forest.outputs) > 1:
+            unit = 2 * 2.0 ** math.ceil(math.log2(np.abs(targets - targets[0]).max()))
+        elif forest.classes is None:
+            unit = 2.0 ** math.ceil(math.log2(np.ptp(targets)))
+        else:  # two classes have one sum
+            unit = 2**0.5 if len(np.unique(forest.y[forest.kept])) == 2 else 1
+        excess = (self.weights * left) @ (targets - np.average(targets, axis=0, weights=self.weights))
+        return np.linalg.norm(excess) / unit / self.weights.sum()
 
     def _margins(self, feature, sides):
         """How far each split is from the nearest limit, as a part of the node's weight or range. Negative beyond it."""
@@ -270,6 +330,7 @@ class Node:
         missing = np.isnan(values)
         low, high = values[left & ~missing].max(), values[~left & ~missing].min(initial=np.inf)
         self.threshold = self._random_cut(self.feature)[0] if self.forest.extra else (low + high) / 2
+        self.threshold = last_that_rounds_below(float(self.threshold))
         self.missing_left = left[missing].all() if missing.any() else left.sum() > (~left).sum()
 
         bounds = [self.bounds] * 2

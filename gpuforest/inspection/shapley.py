@@ -44,12 +44,12 @@ def shap_values(forest: Forest, classes: list[Array], table: Table, cpu: Backend
     """Rows x features, then x classes or outputs if there are several. A list of those for several sets of classes."""
     voters = _voters(forest)
     weights = _tree_weights(forest)
-    (n_rows, n_features) = table.shape
-    values = np.zeros((n_rows, n_features, forest.n_votes))
+    n_rows, n_columns = table.shape[0], forest.n_columns
+    values = np.zeros((n_rows, n_columns, forest.n_votes))
 
     def explain(rows: slice) -> Iterator[int]:
         block = table.backend.download(table.finite_block(rows))
-        columns, sums = np.array(block.T, np.float64, order="C"), np.zeros((n_features, forest.n_votes, len(block)))
+        columns, sums = np.array(block.T, np.float64, order="C"), np.zeros((n_columns, forest.n_votes, len(block)))
         for tree, tree_values in enumerate(
             in_turns(partial(_tree_values, voters, columns), range(forest.n_trees), cpu)
         ):
@@ -87,12 +87,12 @@ def _per_class(values: Array, forest: Forest, classes: list[Array]) -> Any:
 def _tree_values(forest: Forest, columns: Array, tree: int) -> Array:
     """Features x votes x rows."""
     alone, statistics = one_tree(forest, tree), node_statistics(forest, tree)
-    values, depth = np.zeros((forest.n_features, forest.n_votes, columns.shape[1])), int(statistics.depths.max())
+    values, depth = np.zeros((forest.n_columns, forest.n_votes, columns.shape[1])), int(statistics.depths.max())
     if depth:
         n_used = np.count_nonzero(np.bincount(alone.nodes["feature"][alone.nodes["child"] > 0]))
         path = _empty_path(values.shape, depth + 1)
         for points in _quadrature(-(-min(depth, int(n_used)) // (2 * LANES))):
-            facts = Tree(alone, forest.takes_sets, statistics.parents, statistics.weights, *points)
+            facts = Tree(alone, forest.takes_sets, forest.sources, statistics.parents, statistics.weights, *points)
             add_shapley_values(facts, columns, path, values)
     return values
 

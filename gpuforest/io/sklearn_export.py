@@ -36,6 +36,9 @@ _SHARED_ATTRIBUTES = (
     "oob_prediction_",
 )
 
+# forestci and rfpimp rebuild a tree's bag from its `random_state`. No seed gives ours, so they get this in an error.
+NO_SEED = "no seed gives this tree's rows, which are in the gpuforest model's estimators_samples_"
+
 # The trees exported so far, by their number. They are never pickled or cloned, and they go when their forest does.
 _exported: WeakKeyDictionary[Forest, dict[int, Any]] = WeakKeyDictionary()
 _fine_splits: WeakKeyDictionary[Forest, list[int]] = WeakKeyDictionary()
@@ -43,7 +46,7 @@ _unclipped_forests: WeakKeyDictionary[Forest, Forest] = WeakKeyDictionary()
 
 
 class ExportError(ValueError, AttributeError):
-    """scikit-learn cannot express this model. As an AttributeError, it makes `hasattr(model, "estimators_")` False."""
+    """scikit-learn cannot express this model. As an AttributeError, it makes `hasattr(model, "tree_")` False."""
 
 
 def register(cls: Class) -> Class:
@@ -53,7 +56,7 @@ def register(cls: Class) -> Class:
 
 
 def export(estimator: Any) -> Any:
-    """The fitted scikit-learn estimator of the same name, with the same predictions on float32 input."""
+    """The fitted scikit-learn estimator of the same name, with the same predictions."""
     forest, namesake = _exportable_forest(estimator), _namesake(type(estimator))
     stock = namesake()
     stock.set_params(**_parameters(estimator, stock.get_params()))
@@ -78,6 +81,7 @@ def export_tree(estimator: Any, index: int) -> Any:
         return export(estimator)
     stock = namesake()
     member = stock.estimator.set_params(**_parameters(estimator, set(stock.estimator_params) - {"random_state"}))
+    member.random_state = NO_SEED
     member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
     if forest.classes:
         counts = _class_counts(estimator)
@@ -190,10 +194,11 @@ class Members(Sequence):
     """A forest's trees as scikit-learn's, each made on first use. A slice, a copy or a pickle of it is a list.
 
     `dir` and the display in a notebook read every attribute, and a list would make them export the whole forest.
+    A refusal waits for the first tree too, since shap takes a forest without `estimators_` for an unfitted one.
     """
 
     def __init__(self, estimator: Any) -> None:
-        self._numbers = range(_exportable_forest(estimator).n_trees)
+        self._numbers = range(_fitted_forest(estimator).n_trees)
         self._estimator = copy.copy(estimator)  # a later fit leaves these trees as they are
 
     def __len__(self) -> int:
@@ -213,7 +218,7 @@ class Members(Sequence):
 
 class _Export:
     def to_sklearn(self) -> Any:
-        """A fitted scikit-learn estimator that predicts as this one does on float32 input, and shares nothing with it.
+        """A fitted scikit-learn estimator that predicts as this one does, and shares nothing with it.
 
         Raises `ExportError` if scikit-learn cannot express the model.
         """

@@ -100,7 +100,7 @@ def _lists_of_means(forest: Forest, tree: int) -> Iterator[tuple[int, Array, boo
     """For each split on a mean: its node, the shorter list of levels, whether those go right, and NaN left."""
     nodes = forest.tree_nodes(tree)
     for column in forest.means:
-        codes = np.arange(np.size(forest.columns[column][1]), dtype=np.float64)
+        codes = np.arange(len(np.asarray(forest.columns[column][1])), dtype=np.float64)
         for number, reaching, children in follow_levels(forest, tree, column, codes):
             if nodes["feature"][number] != column:
                 left = left_child(nodes["child"][number])

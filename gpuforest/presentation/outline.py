@@ -93,7 +93,7 @@ class _BinaryTree:
         name, (kind, levels) = feature_name(self.model, column), column_of(self.forest, column)
         follower = split["child"] if levels is None else children_of(self.forest, split, np.array([np.nan]))[0]
         for child in left, left + 1:
-            takes_missing, remaining = child == follower and column not in place.never_missing, place.levels
+            takes_missing, remaining = bool(child == follower) and column not in place.never_missing, place.levels
             if levels is None:
                 digits = FLOAT64_DIGITS if column in self.forest.fine_columns else DIGITS
                 condition = beside(name, kind, float(split["value"]), child > left, takes_missing, digits)

@@ -11,22 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import MAX_LEVELS, Array, Levels, TrainingSet
+from gpuforest_kernels.layout import COMPLETE, MAX_LEVELS, ROUNDED, Array, Levels, TrainingSet
 
 from ..data.tables import Table
 from ..runtime.blocks import slices
 from ..runtime.devices import move_arrays
 from .executor import Executor
+from .precision import round_levels
 
 # A block has at least this many columns, since reading fewer from rows that lie together wastes most of each read.
 MIN_COLUMNS = 4
 # Rows are ranked this many columns at a time, at most, which leaves each column enough rows to pay for its levels.
 RANKED_COLUMNS = 128
+TIMES = "date", "datetime", "time", "duration"  # no export takes them, so they lose nothing by staying float64
 NO_SETS = np.empty(0, np.bool_)
 
 
 class Summary(NamedTuple):
-    """The levels of some columns over some rows. See `gpuforest_kernels.levels` for why summaries merge exactly."""
+    """The levels of some columns over some rows. The kernels' `rules.levels` says why summaries merge exactly."""
 
     levels: Array  # float64: each column's, ascending, end to end
     counts: Array  # of each column's levels
@@ -106,32 +108,31 @@ def thin(levels: Array, max_bins: int) -> Array:
     return levels[np.unique(np.concatenate([even, widest, widest + 1]))]
 
 
-def merged_in_float32(levels: Levels, backend: Backend) -> Array:
-    """(column, level, next level) for each two neighbouring levels that are the same float32. On the host."""
-    values = levels.values[:-1]
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    at = backend.xp.flatnonzero((narrow[1:] == narrow[:-1]) & (values[1:] > values[:-1]))
-    columns = backend.xp.searchsorted(levels.starts, at, side="right") - 1
-    return backend.download(backend.xp.stack([columns.astype(np.float64), values[at], values[at + 1]], axis=1))
-
-
-def _make_ruler(table: Table, summary: Summary, max_bins: int, takes_sets: Array, backend: Backend) -> Ruler:
+def _make_ruler(
+    table: Table, summary: Summary, max_bins: int, takes_sets: Array, rounds: bool, backend: Backend
+) -> Ruler:
     """Columns that take sets keep all their levels, whatever `max_bins` is."""
     xp = backend.xp
     values = summary.levels
     counts = backend.download(summary.counts)
     if (is_infinite := xp.isinf(values)).any():
         table.refuse_infinities(counts.cumsum() > int(is_infinite.argmax()))
+    is_rounded, is_complete = np.full(len(counts), rounds), ~backend.download(summary.floors).any(axis=1)
+    is_rounded[[index for index, (kind, _) in enumerate(table.columns) if kind in TIMES]] = False
+    if rounds and table.dtype is not np.float32:
+        values, counts, is_rounded = round_levels(values, counts, is_rounded, backend)
     if counts.max() > max_bins:
         limits = np.where(takes_sets if takes_sets.size else np.zeros(len(counts)), MAX_LEVELS, max_bins)
+        is_complete &= counts <= limits
         columns = list(map(thin, np.split(backend.download(values), counts.cumsum()[:-1]), limits))
         values, counts = backend.upload(np.concatenate(columns)), np.array([len(column) for column in columns])
 
     has_missing = bool(summary.has_missing.any())
     # A missing value's rank must be above all others, also those that are rewritten for sets.
     dtype = np.uint8 if counts.max() + has_missing <= 256 and not (has_missing and takes_sets.size) else np.uint16
-    levels = Levels(xp.concatenate([values, xp.zeros(1)]), backend.upload(np.concatenate([[0], counts.cumsum()])))
+    traits = (ROUNDED * is_rounded + COMPLETE * is_complete).astype(np.uint8)
+    starts = np.append(0, counts.cumsum())
+    levels = Levels(xp.concatenate([values, xp.zeros(1)]), backend.upload(starts), backend.upload(traits))
     return Ruler(levels, dtype, int(np.iinfo(dtype).max) if has_missing else MAX_LEVELS)
 
 
@@ -157,12 +158,13 @@ def bin_table(
     backend: Backend,
     takes_sets: Array = NO_SETS,
     executor: Executor | None = None,
+    rounds: bool = False,
 ) -> TrainingSet:
-    """Given an executor, the bins are one of its handles."""
+    """Given an executor, the bins are one of its handles. If it `rounds`, ordinary columns count as float32."""
     xp, executor = backend.xp, executor or Executor(backend)
     executor.refuse_oversize(table.shape, 1)
     ruler = _make_ruler(
-        table, executor.combine(merge, executor.visit(table, summarise_table)), max_bins, takes_sets, backend
+        table, executor.combine(merge, executor.visit(table, summarise_table)), max_bins, takes_sets, rounds, backend
     )
     executor.refuse_oversize(table.shape, np.dtype(ruler.dtype).itemsize)
     bins = executor.stack_bins(executor.visit(table, rank_table, ruler), table.shape[0])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import Array, Sampling
+from gpuforest_kernels.layout import ROUNDED, Array, Sampling
 
 from ..data.tables import Table
 from ..data.targets import Targets
@@ -55,7 +55,8 @@ def _bin_and_grow(
     """The bins last as long as this call."""
     is_rounded = earlier.forest.is_rounded if earlier else True
     plan = make_plan(settings, data, is_rounded, executor)
-    sampling, fine_columns = plan.sampling, ()
+    sampling, traits = plan.sampling, executor.backend.download(plan.training.levels.traits)
+    fine_columns = earlier.forest.fine_columns if earlier else tuple(np.flatnonzero(~traits & ROUNDED).tolist())
     placed = executor.place(plan)
     del plan  # a cluster can then drop the pieces that it made the bins from
     labels = [values.tolist() for values in targets.classes]

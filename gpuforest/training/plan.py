@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import CELLS, MAX_CHANNELS, MAX_ROWS, ROWS_PER_CELL, Array, Rules, Sampling
+from gpuforest_kernels.layout import (
+    CELLS,
+    MAX_CHANNELS,
+    MAX_ROWS,
+    ROWS_PER_CELL,
+    SMALL_ROWS,
+    SQUARES,
+    Array,
+    Rules,
+    Sampling,
+)
 
 from ..model.forest import takes_sets
 from ..model.level_means import source_columns
@@ -29,13 +39,28 @@ class Encoded(NamedTuple):
     n_classes: int
 
 
+class Refining(NamedTuple):
+    """As `Rules.refined_rows` and `Rules.faint_excess`."""
+
+    rows: int
+    faint_excess: float
+
+
+# Refining takes a forest up to a tenth longer if it is done always, and a fiftieth if only where a few cells' weight
+# would change the split. It is done more often where some class has less than RARE_SHARE of the rows.
+SELDOM, OFTEN, ALWAYS = Refining(128, 1 / 64), Refining(SMALL_ROWS, 1 / 16), Refining(SMALL_ROWS, math.inf)
+RARE_SHARE = 1 / 64
+
+
 def make_plan(settings: Settings, data: Data, is_rounded: bool, executor: Executor) -> Plan:
     backend, table = executor.backend, data.table
     encoded = _encode_targets(settings, data, backend)
     sampling = plan_sampling(settings, data.rows.weights, encoded.targets, encoded.n_classes, backend)
     sets = takes_sets(table.columns, data.ordered, table.shape[1])
-    rules = _make_rules(settings, data, encoded, sampling, sets)
-    training = bin_table(table.on(backend), encoded.targets, int(settings.max_bins), backend, sets, executor)
+    rules = _make_rules(settings, data, encoded, sampling, sets, backend.xp)
+    training = bin_table(
+        table.on(backend), encoded.targets, int(settings.max_bins), backend, sets, executor, is_rounded
+    )
     training = training._replace(outputs=encoded.outputs, constraints=backend.upload(data.constraints))
     return Plan(
         training, sampling, data.rows, rules, settings, data.classes, source_columns(table.means, table.n_columns)
@@ -61,7 +86,7 @@ def _encode_targets(settings: Settings, data: Data, backend: Backend) -> Encoded
     return Encoded(xp.zeros(len(values), np.float32), outputs, n_classes=0)
 
 
-def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Sampling, sets: Array) -> Rules:
+def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Sampling, sets: Array, xp: Any) -> Rules:
     n_rows, n_features = data.table.shape
 
     def rows(value: Any) -> int:
@@ -74,6 +99,7 @@ def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Samp
     is_limited = min_samples_leaf > 1 or settings.min_weight_fraction_leaf or settings.criterion.needs_counts
     is_random = settings.bootstrap or max_features < n_features
     may_be_coarse = is_random and settings.splitter == "best" and not is_limited and settings.monotonic_cst is None
+    refining = _choose_refining(settings, data, is_random, xp)
     deepest = (settings.max_leaf_nodes or MAX_ROWS) - 1  # a tree of n leaves is less than n deep
     return Rules(
         criterion=settings.criterion.code,
@@ -87,9 +113,22 @@ def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Samp
         min_samples_split=max(rows(settings.min_samples_split), 2),
         min_samples_leaf=min_samples_leaf,
         coarse_rows=min(n_rows // COARSE_SHARE, CELLS * ROWS_PER_CELL) if may_be_coarse else 0,
+        refined_rows=refining.rows,
+        faint_excess=refining.faint_excess,
         min_weight_leaf=float(settings.min_weight_fraction_leaf * sampling.total_weight),
         min_weight_split=float(_lightest_share(settings, data) * sampling.total_weight),
     )
+
+
+def _choose_refining(settings: Settings, data: Data, is_random: bool, xp: Any) -> Refining:
+    """Weights can make a rare class heavy, and so its splits' excess large."""
+    if not is_random or settings.criterion.code != SQUARES:  # no other criterion's gain tells the excess
+        return ALWAYS if settings.n_estimators == 1 else ALWAYS._replace(rows=SELDOM.rows)
+    values = data.rows.values
+    counts = (int(xp.bincount(values[:, output].astype(np.intp)).min()) for output in range(len(data.classes)))
+    if not any(count < RARE_SHARE * len(values) for count in counts):
+        return SELDOM
+    return OFTEN if data.rows.weights is None and settings.class_weight is None else ALWAYS
 
 
 def _lightest_share(settings: Settings, data: Data) -> float:

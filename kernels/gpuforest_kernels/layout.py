@@ -21,6 +21,9 @@ CELLS = 256
 # A *coarse* node has fewer: the next power of two above its rows over ROWS_PER_CELL, and at least FEWEST_CELLS.
 ROWS_PER_CELL, FEWEST_CELLS = 8, 16
 
+# The traits of a column's levels. Its values count as the float32 that they round to; each of them is a level.
+ROUNDED, COMPLETE = 1, 2
+
 # Gini impurity is the squared error of one-hot targets, so the two share a criterion.
 SQUARES, ENTROPY, POISSON, CHI2 = range(4)
 
@@ -58,6 +61,7 @@ class Levels(NamedTuple):
 
     values: Array  # float64: each column's in ascending order, end to end, and one more as padding
     starts: Array  # int64: each column's first level, then the number of levels
+    traits: Array  # uint8 per column: ROUNDED and COMPLETE
 
 
 class TrainingSet(NamedTuple):
@@ -96,6 +100,8 @@ class Rules(NamedTuple):
     min_samples_split: int
     min_samples_leaf: int
     coarse_rows: int  # nodes of fewer rows than this are coarse
+    refined_rows: int  # a node of more rows than this refines its split, as `rules.refining` describes,
+    faint_excess: float  # unless the split's excess is more than this share of the node's weight
     min_weight_leaf: float
     min_weight_split: float  # lighter nodes need not split, since pruning would undo it
 

@@ -30,7 +30,7 @@ def levels(cuda, monkeypatch):
     return levels
 
 
-@pytest.mark.parametrize(("parameters", "most_launches"), [({}, 11), ({"categorical_features": [3]}, 14)])
+@pytest.mark.parametrize(("parameters", "most_launches"), [({}, 15), ({"categorical_features": [3]}, 18)])
 def test_a_level_takes_one_wait_and_a_few_launches(levels, parameters, most_launches):
     make_forest(2, n_estimators=4, max_depth=9, device="cuda", **parameters).fit(*make_data(2, 8000))
     print(*map(dict, levels), sep="\n")

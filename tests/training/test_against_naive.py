@@ -92,14 +92,24 @@ def check_split(node, stored):
     values = node.forest.X[node.rows, feature]
     left = np.where(np.isnan(values), missing_left, values <= stored["value"])
     candidates = node.candidates()
-    places = [place for place, one in enumerate(candidates) if one.feature == feature and (one.left == left).all()]
-    assert places, "the split is not a candidate"
+    scale = node.weights.sum() if node.forest.criterion == "chi2" else node.impurity
 
-    chosen, scale = candidates[places[0]], node.weights.sum() if node.forest.criterion == "chi2" else node.impurity
-    limit = min((one.cost for one in candidates if one.is_certain), default=np.inf) + GAIN_TOLERANCE * scale
-    assert chosen.cost <= limit, "another candidate is better"
-    rivals = [one for one in candidates[: places[0]] if one.is_certain and one.cost <= limit]
-    assert not any(is_twin(node, chosen, rival) for rival in rivals), "an earlier candidate is as good"
+    def nearly_best(some):
+        limit = min((one.cost for one in some if one.is_certain), default=np.inf) + GAIN_TOLERANCE * scale
+        return [one for one in some if one.cost <= limit]
+
+    winners = nearly_best(candidates)
+    matches = [
+        (index, final)
+        for index, winner in enumerate(winners)
+        if winner.feature == feature
+        for final in nearly_best([winner, *node.refinements(winner)])
+        if (final.left == left).all()
+    ]
+    assert matches, "the split is not the best candidate, nor the best refinement of that"
+    index, chosen = matches[0]
+    rivals = [one for one in winners[:index] if one.is_certain]
+    assert not any(is_twin(node, winners[index], rival) for rival in rivals), "an earlier candidate is as good"
 
     node.split(chosen)
     assert stored["value"] == node.threshold

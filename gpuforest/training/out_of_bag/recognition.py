@@ -31,8 +31,10 @@ def training_table(model: Fitted, table: Table, backend: Backend) -> Table:
         raise _refusal("X", f"it has {n_rows:,} rows, and the fit had {n_given:,}")
     if history["kept"] is not None:
         table = table.only(backend.upload(history["kept"]))
-    table = table.with_means(table.means, first_row=0)
-    binned = bin_table(table, backend.xp.empty(0), int(model.max_bins), backend, model.forest_.takes_sets)
+    table, forest = table.with_means(table.means, first_row=0), model.forest_
+    binned = bin_table(
+        table, backend.xp.empty(0), int(model.max_bins), backend, forest.takes_sets, rounds=forest.is_rounded
+    )
     if not is_same_table(history, binned, backend):
         raise _refusal("X", "its values or the order of its rows differ, or max_bins has changed since the fit")
     return table

@@ -86,7 +86,7 @@ class RunningVotes:
         tree_weights, weights = self.bags.forest.tree_weights, np.ones(len(rows))
         if tree_weights is not None and (tree_weights != 1).any():
             is_right = self.bags.errors(votes, rows) == 0
-            if_wrong, if_right = accuracies_on_others(np.array([[np.sum(is_right)], [len(rows)]]))[0]
+            ((if_wrong, if_right),) = accuracies_on_others(np.array([[np.sum(is_right)], [len(rows)]]))
             weights = np.where(is_right, if_right, if_wrong)
         self.sums[rows] = self.sums.take(rows, axis=0) + votes * weights[:, None]
         self.weights[rows] = self.weights.take(rows) + weights

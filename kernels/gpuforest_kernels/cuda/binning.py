@@ -4,7 +4,7 @@ from numba import cuda, int32, uint64
 
 from ..compiler.arithmetic import where
 from ..layout import Array, Levels
-from ..rules.levels import GRADES, grades, is_distinct, is_kept, middle, raise_floors
+from ..rules.levels import GRADES, as_ranked, grades, is_distinct, is_kept, middle, raise_floors
 from .gpu import WARP
 from .warp import WARPS, my_lane, split_task, thread_task, warp_in_block, warp_task
 
@@ -57,7 +57,7 @@ def write_ranks(n_tasks: int, block: Array, levels: Levels, first_column: int, m
     if thread_task() >= n_tasks or column >= block.shape[1]:
         return
     first, stop = levels.starts[first_column + column], levels.starts[first_column + column + 1]
-    value = block[uint64(row), uint64(column)]
+    value = as_ranked(block[uint64(row), uint64(column)], levels.traits[first_column + column])
     below, remaining = first, stop - first
     while remaining > 1:
         half = remaining >> 1

@@ -30,6 +30,7 @@ GONE, LEAVING, STAYING = range(0, 3 * LANES, LANES)
 class Tree(NamedTuple):
     trees: Trees  # of one tree, with each leaf's vote as its value
     takes_sets: Array
+    sources: Array  # the column that each feature comes from. A column's features count as one
     parents: Array
     weights: Array  # of each node
     points: Array  # eight of the quadrature rule's, in (0, 1)
@@ -42,7 +43,7 @@ class Path(NamedTuple):
     Depth 0 stands for no edge. There all rows are STAYING, and `shares`, `inverses` and `products` have ones.
     """
 
-    latest: Array  # per feature: the depth of its last edge so far. It starts and ends as zeros
+    latest: Array  # per column: the depth of its last edge so far. It starts and ends as zeros
     earlier: Array  # the depth of the edge before, on the same feature
     shares: Array  # z
     inverses: Array  # a vector per depth: 1 / f(t), where o is 1
@@ -62,16 +63,17 @@ def _set_by_course(path: Path, if_gone: float, if_leaving: Number, if_staying: N
 
 
 @inline
-def _descend(tree: Tree, node: int, depth: int, columns: Array, rows: tuple, path: Path) -> None:
+def _descend(tree: Tree, node: int, depth: int, features: Array, rows: tuple, path: Path) -> None:
     """Take the edge into `node`."""
     parent, n_rows = tree.parents[node], rows[1]
     split = tree.trees.nodes[parent]
     feature, threshold, child = split.feature, split.value, split.child
-    earlier, part = path.latest[feature], tree.weights[node] / tree.weights[parent]
-    path.earlier[depth], path.latest[feature] = earlier, depth
+    column = tree.sources[feature]
+    earlier, part = path.latest[column], tree.weights[node] / tree.weights[parent]
+    path.earlier[depth], path.latest[column] = earlier, depth
     path.shares[depth] = path.shares[earlier] * part
 
-    values = columns[feature, rows[0] :]
+    values = features[feature, rows[0] :]
     before, courses = path.courses[earlier], path.courses[depth]
     is_set = is_set_column(tree.takes_sets, feature)
     for row in range(n_rows):
@@ -125,21 +127,21 @@ def _pass_up(depth: int, channel: int, n_rows: int, path: Path, credits: Array) 
 @inline
 def _ascend(tree: Tree, node: int, depth: int, rows: tuple, path: Path, out: Array) -> None:
     """Go back over the edge into `node`, once all below it is summed."""
-    feature = tree.trees.nodes[tree.parents[node]].feature
-    path.latest[feature] = path.earlier[depth]
+    column = tree.sources[tree.trees.nodes[tree.parents[node]].feature]
+    path.latest[column] = path.earlier[depth]
     _weigh_changes(tree, depth, path)
     for channel in range(out.shape[1]):
         if path.has_sum[depth, channel]:
-            _pass_up(depth, channel, rows[1], path, out[feature, channel, rows[0] :])
+            _pass_up(depth, channel, rows[1], path, out[column, channel, rows[0] :])
 
 
 @inline
-def _visit_nodes(tree: Tree, columns: Array, rows: tuple, path: Path, out: Array) -> None:
+def _visit_nodes(tree: Tree, features: Array, rows: tuple, path: Path, out: Array) -> None:
     """Depth first. `rows` is (the first, how many)."""
     nodes = tree.trees.nodes
     node, depth = int64(1), int64(1)
     while depth:
-        _descend(tree, node, depth, columns, rows, path)
+        _descend(tree, node, depth, features, rows, path)
         if nodes[node].child > 0:
             node, depth = left_child(nodes[node].child), depth + 1
             continue
@@ -153,8 +155,8 @@ def _visit_nodes(tree: Tree, columns: Array, rows: tuple, path: Path, out: Array
 
 
 @cpu_kernel
-def add_shapley_values(tree: Tree, columns: Array, path: Path, out: Array) -> None:
-    """`columns` is features x rows, and `out` is features x channels x rows. The tree has at least one split."""
-    n_rows, step = columns.shape[1], path.courses.shape[1]
+def add_shapley_values(tree: Tree, features: Array, path: Path, out: Array) -> None:
+    """`features` is features x rows, and `out` is columns x channels x rows. The tree has at least one split."""
+    n_rows, step = features.shape[1], path.courses.shape[1]
     for first in range(0, n_rows, step):
-        _visit_nodes(tree, columns, (first, min(step, n_rows - first)), path, out)
+        _visit_nodes(tree, features, (first, min(step, n_rows - first)), path, out)

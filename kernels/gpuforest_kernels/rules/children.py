@@ -7,10 +7,13 @@ from numba import uint64
 
 from ..compiler.arithmetic import Number, maximum, minimum, spread, to_int32, where
 from ..compiler.compilation import Function, inline
-from ..layout import Levels, Rules
+from ..layout import COMPLETE, ROUNDED, Levels, Rules
+from .draws import random_step
 from .fixed_point import GREATEST_SCALE, Frame, root_scale
-from .levels import middle
+from .levels import between, float32_threshold
 from .splits import MISSING_LEFT, NO_RANK, boundary_of, goes_left, sorting_rank
+
+STEPS = 2**16
 
 
 class Tally(NamedTuple):
@@ -23,7 +26,15 @@ class Tally(NamedTuple):
     right_amount: Number
     low: Number  # the greatest rank on the left
     high: Number  # the least rank on the right
-    has_missing: Number
+    n_missing: Number
+
+
+class Gap(NamedTuple):
+    """The two ranks that a threshold lies between, and how far along it lies, in STEPS."""
+
+    low: int
+    high: int
+    step: int
 
 
 @inline
@@ -42,7 +53,7 @@ def merge_tallies(first: Tally, second: Tally) -> Tally:
         to_int32(first.right_amount + second.right_amount),
         maximum(first.low, second.low),
         minimum(first.high, second.high),
-        maximum(first.has_missing, second.has_missing),
+        to_int32(first.n_missing + second.n_missing),
     )
 
 
@@ -59,7 +70,7 @@ def tally_row(tally: Tally, rank: Number, pair: tuple, missing: int, choice: int
         to_int32(amount - left_amount),
         to_int32(where(is_left, sorting_rank(rank, missing, MISSING_LEFT), 0)),
         to_int32(where(is_left, NO_RANK, sorting_rank(rank, missing, 0))),
-        to_int32(where(rank == missing, 1, 0)),
+        to_int32(where(rank == missing, minimum(weight, 1), 0)),
     )
     return merge_tallies(tally, row)
 
@@ -73,7 +84,7 @@ def tally_reducer(total: Function, least: Function, greatest: Function) -> Funct
         if rules.is_monotonic:
             amounts = total(tally.left_amount, group), total(tally.right_amount, group)
         sums = total(tally.left_rows, group), total(tally.left_weight, group), total(tally.right_weight, group)
-        ranks = greatest(tally.low, group), least(tally.high, group), greatest(tally.has_missing, group)
+        ranks = greatest(tally.low, group), least(tally.high, group), total(tally.n_missing, group)
         return Tally(sums[0], sums[1], sums[2], amounts[0], amounts[1], ranks[0], ranks[1], ranks[2])
 
     return reduce
@@ -97,26 +108,37 @@ def child_bounds(bounds: tuple, trend: int, tally: Tally, frame: Frame, is_right
 
 
 @inline
-def gap_of(rules: Rules, choice: int, tally: Tally) -> tuple[int, int]:
-    """The two ranks that a split's threshold lies between. A random split stays where it was drawn."""
-    if rules.is_random and tally.high != NO_RANK:
-        return to_int32(boundary_of(choice)), to_int32(boundary_of(choice) + 1)
-    return tally.low, tally.high
-
-
-@inline
 def missing_goes_left(choice: int, tally: Tally, n_rows: int) -> bool:
     """A node that saw no missing values sends them to its larger child."""
-    return choice & MISSING_LEFT != 0 if tally.has_missing else 2 * tally.left_rows > n_rows
+    return choice & MISSING_LEFT != 0 if tally.n_missing else 2 * tally.left_rows > n_rows
 
 
 @inline
-def threshold(levels: Levels, feature: int, gap: tuple) -> float:
-    """The middle of the gap. If only missing values go right, it has no upper end, and every number goes left."""
-    (low, high), first = gap, levels.starts[uint64(feature)]
-    if high == NO_RANK:
+def absent_go_left(choice: int, tally: Tally, n_rows: int) -> bool:
+    """Of a split on a set. Known levels that the node lacks go the way of most of its rows that have a level."""
+    return 2 * (tally.left_rows - tally.n_missing * (choice & MISSING_LEFT != 0)) > n_rows - tally.n_missing
+
+
+@inline
+def gap_of(rules: Rules, key: int, choice: int, tally: Tally) -> Gap:
+    """A random cut stays in the gap where it was drawn, and is as likely at any point of that as at another."""
+    if rules.is_random and tally.high != NO_RANK:
+        return Gap(to_int32(boundary_of(choice)), to_int32(boundary_of(choice) + 1), to_int32(random_step(key)))
+    return Gap(tally.low, tally.high, to_int32(STEPS // 2))
+
+
+@inline
+def threshold(levels: Levels, feature: int, gap: Gap) -> float:
+    """If only missing values go right, the gap has no upper end, and every number goes left.
+
+    Values that are no level took the rank of the nearest, so only the middle parts them as their ranks were parted.
+    """
+    if gap.high == NO_RANK:
         return math.inf
-    return middle(levels.values[uint64(first + low)], levels.values[uint64(first + high)])
+    first, traits = levels.starts[uint64(feature)], levels.traits[uint64(feature)]
+    fraction = where(traits & COMPLETE != 0, gap.step * (1 / STEPS), 0.5)
+    value = between(levels.values[uint64(first + gap.low)], levels.values[uint64(first + gap.high)], fraction)
+    return float32_threshold(value) if traits & ROUNDED else value
 
 
 @inline

@@ -17,7 +17,7 @@ NO_GAIN = np.float32(-1)  # of a split that is not allowed; a gain of zero is al
 ZERO, ONE = np.float32(0), np.float32(1)
 
 _FORBIDDEN = np.float32(-np.inf)  # a term that rules its split out
-_SHRINK = np.float32(2**-40)
+SHRINK = np.float32(2**-40)
 _ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 _LOG_2, _TWO, _TWO_THIRDS, _TWO_FIFTHS, _TWO_SEVENTHS = np.array([np.log(2), 2, 2 / 3, 2 / 5, 2 / 7], np.float32)
 _HALF, _SIXTH, _TWELFTH, _TWENTIETH, _SERIES_LIMIT = np.array([1 / 2, 1 / 6, 1 / 12, 1 / 20, 1 / 256], np.float32)
@@ -31,6 +31,7 @@ class Limits(NamedTuple):
     trend: int  # 1 if the right side's mean may not be below the left's, -1 for the reverse, or 0
     lower: float  # under a trend, the bounds on both means
     upper: float
+    merit: float  # the part of a gain that counts. See `sets.merit_of`
 
 
 @inline
@@ -108,7 +109,9 @@ def split_gain(rules: Rules, terms: Number, left_weight: Number, limits: Limits)
         gain = maximum(terms, ZERO)
     else:  # zeros and huge numbers would send a GPU's division down its slow path
         sizes = to_float32(left_weight) * to_float32(limits.weight - left_weight)
-        gain = maximum(terms * _SHRINK, _SHRINK) / maximum(sizes, ONE)
+        gain = maximum(terms * SHRINK, SHRINK) / maximum(sizes, ONE)
+    if rules.has_sets:
+        gain = gain * limits.merit
     is_heavy = (left_weight >= limits.lightest) & (left_weight <= to_int32(limits.weight - limits.lightest))
     if rules.criterion == POISSON or rules.is_monotonic:
         gain = where(terms > _FORBIDDEN, gain, NO_GAIN)

@@ -77,6 +77,12 @@ def random_cut(key: int, feature: int) -> tuple[float, bool]:
 
 
 @inline
+def random_step(key: int) -> int:
+    """Sixteen random bits, for where a node's random cut lies between two levels."""
+    return _hash(key, 0) & 0xFFFF
+
+
+@inline
 def random_position(key: int, feature: int, level: int) -> int:
     """Random bits for a level of a categorical feature in a node."""
     return _hash(_hash(key, 3 + feature), level)

@@ -13,9 +13,10 @@ the whole column keeps, and parts merge to the same levels in any order.
 
 from numba import uint64
 
-from ..compiler.arithmetic import bit_length, reinterpret, to_float64, where
+from ..compiler.arithmetic import bit_length, reinterpret, same_type, to_float32, to_float64, where
 from ..compiler.compilation import inline
-from ..layout import MAX_LEVELS, Array
+from ..layout import MAX_LEVELS, ROUNDED, Array
+from .criteria import ZERO
 from .draws import mix
 
 GRADES = 65
@@ -61,7 +62,38 @@ def is_kept(value_grades: tuple, floors: tuple) -> bool:
 
 
 @inline
-def middle(low: float, high: float) -> float:
-    """A finite value with low <= value < high, halfway between them where floats allow."""
-    value = low / 2 + high / 2
+def as_ranked(value: float, traits: int) -> float:
+    return where(traits & ROUNDED != 0, to_float64(to_float32(value)), to_float64(value))
+
+
+@inline
+def between(low: float, high: float, fraction: float) -> float:
+    """A finite value with low <= value < high, this far from one to the other where floats allow."""
+    value = low * (1 - fraction) + high * fraction
     return where((low <= value) & (value < high), value, low)
+
+
+@inline
+def middle(low: float, high: float) -> float:
+    return between(low, high, 0.5)
+
+
+@inline
+def _next_up(number: float) -> float:
+    """The next float of its own width. Adding zero turns -0.0 into 0.0."""
+    bits = reinterpret(number + ZERO)
+    return reinterpret(same_type(bits + where(bits < 0, -1, 1), bits))
+
+
+@inline
+def _next_down(number: float) -> float:
+    return ZERO - _next_up(ZERO - number)
+
+
+@inline
+def float32_threshold(threshold: float) -> float:
+    """The last float64 whose float32 is at most `threshold`. A value and its rounding lie on the same side of it."""
+    nearest = to_float32(threshold)
+    below = where(to_float64(nearest) > threshold, _next_down(nearest), nearest)
+    tie = (to_float64(below) + to_float64(_next_up(below))) / 2
+    return where(to_float32(tie) == below, tie, _next_down(tie))

@@ -51,11 +51,11 @@ def features_wanted(rules: Rules, n_rows: int) -> int:
 
 
 @inline
-def limits_of(rules: Rules, weight: int, scale: float, trend: int, bounds: tuple, frame: Frame) -> Limits:
+def limits_of(rules: Rules, weight: int, scale: float, trend: int, bounds: tuple, frame: Frame, merit: float) -> Limits:
     """`bounds` are those on the node's value, which splits above it have set."""
     lightest = to_int32(max(math.ceil(min(rules.min_weight_leaf * scale, 2.0**31 - 1)), 1))
     lower, upper = to_float32(place_in(frame, bounds[0])), to_float32(place_in(frame, bounds[1]))
-    return Limits(to_int32(weight), lightest, to_int32(trend), lower, upper)
+    return Limits(to_int32(weight), lightest, to_int32(trend), lower, upper, merit)
 
 
 @inline

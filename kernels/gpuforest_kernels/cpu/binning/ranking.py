@@ -13,7 +13,7 @@ from ...compiler.arithmetic import LANES, maximum, minimum, to_float64, where
 from ...compiler.compilation import cpu_kernel, inline
 from ...compiler.lanes import count_lanes, lane_bits, load
 from ...layout import MAX_LEVELS, Array, Levels
-from ...rules.levels import middle
+from ...rules.levels import as_ranked, middle
 
 # Columns are ranked together while their guides fit this many entries, which stay in the second-level cache.
 GUIDE_ENTRIES = MAX_LEVELS + LANES + 1
@@ -84,8 +84,9 @@ def write_ranks(block: Array, levels: Levels, first_column: int, missing: int, b
                 guide = guides.columns[column]
                 cuts, firsts = guides.cuts[guide.start :], guides.firsts[guide.start :]
                 origin, scale, n_cuts = guide.origin, guide.scale, guide.n_cuts
+                traits = levels.traits[first_column + column]
                 for row in range(tile, min(tile + TILE_ROWS, n_rows)):
-                    value = to_float64(block[uint64(row), uint64(column)])
+                    value = as_ranked(block[uint64(row), uint64(column)], traits)
                     bucket = uint64(_bucket(value, origin, scale, n_cuts))
                     rank = _rank(cuts, int64(firsts[bucket]), int64(firsts[bucket + uint64(1)]), value)
                     bins[uint64(row), uint64(column)] = where(value == value, rank, missing)

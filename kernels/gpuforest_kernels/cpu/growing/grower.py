@@ -4,16 +4,25 @@ from typing import Any, NamedTuple
 
 from numba import uint64
 
-from ...compiler.arithmetic import reinterpret
 from ...compiler.compilation import inline
 from ...compiler.memory import is_raised
 from ...layout import Array, Levels, Rules, Sampling, TrainingSet, Trees, first_leaf
-from ...rules.children import Tally, child_bounds, child_scale, gap_of, missing_goes_left, threshold, write_split
+from ...rules.children import (
+    Gap,
+    Tally,
+    absent_go_left,
+    child_bounds,
+    child_scale,
+    gap_of,
+    missing_goes_left,
+    threshold,
+    write_split,
+)
 from ...rules.criteria import NO_GAIN
 from ...rules.draws import child_key, root_key
 from ...rules.fixed_point import Frame, root_scale
 from ...rules.leaves import Address, Leaf, leaf_writer, write_pure_leaf
-from ...rules.sets import takes_sets
+from ...rules.sets import stored_set, takes_sets
 from ...rules.splits import UNBOUNDED, may_split, trend_of
 from .partition import partition
 from .queue import admit, pass_mask_on
@@ -61,7 +70,7 @@ def grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> N
         n_pending -= 1
         node = _pop(space.stack, n_pending)
         n_rows, targets = node.stop - node.start, target_range(rules, source, node.start, node.stop, space.sums)
-        split, totals = Split(NO_GAIN, -1, 0), Totals(Frame(0.0, 1.0), 0, 0, 0)
+        split, totals = Split(NO_GAIN, -1, 0, 0), Totals(Frame(0.0, 1.0), 0, 0, 0)
         if targets[0] < targets[1] and may_split(rules, n_rows, node.depth, node.scale):
             split, totals = find_split(table, training, rules, source, space, node, targets)
         if split.feature < 0:
@@ -73,10 +82,13 @@ def grow(job: Job, rules: Rules, space: Workspace, trees: Trees, tree: int) -> N
         missing_left = missing_goes_left(split.choice, tally, n_rows)
         value = 0.0  # a threshold is written later
         if takes_sets(rules, training.takes_sets, split.feature):
-            value = reinterpret(read_set(space.features.best, n_rows, table.missing, split.choice, missing_left))
+            absent_left = absent_go_left(split.choice, tally, n_rows)
+            members = read_set(space.features.best, n_rows, table.missing, split.choice, absent_left)
+            value = stored_set(training.levels, split.feature, members, absent_left != missing_left)
         else:
             gap, n_gaps = space.gaps[uint64(n_gaps)], n_gaps + 1
-            gap.node, (gap.low, gap.high) = first_node + node.number, gap_of(rules, split.choice, tally)
+            gap.node = first_node + node.number
+            gap.low, gap.high, gap.step = gap_of(rules, node.key, split.choice, tally)
         write_split(trees.nodes[uint64(first_node + node.number)], split.feature, value, missing_left, n_splits)
         if n_gaps == WAITING_GAPS:
             _write_thresholds(training.levels, space.gaps, n_gaps, trees.nodes)
@@ -108,8 +120,9 @@ def _finish_leaf(
 @inline
 def _write_thresholds(levels: Levels, gaps: Array, n_gaps: int, nodes: Array) -> None:
     for index in range(n_gaps):
-        node = nodes[uint64(gaps[index].node)]
-        node.value = threshold(levels, node.feature, (gaps[index].low, gaps[index].high))
+        gap = gaps[index]
+        node = nodes[uint64(gap.node)]
+        node.value = threshold(levels, node.feature, Gap(gap.low, gap.high, gap.step))
 
 
 @inline

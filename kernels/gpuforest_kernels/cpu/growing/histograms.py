@@ -40,11 +40,7 @@ def _count_left_sides(sums: Sums, group: Group, drawn: Number, n_lanes: int) -> 
 
 
 @inline
-def count(rules: Rules, sums: Sums, group: Group, grid: Grid, n_lanes: int) -> None:
-    """Fill the histograms of the first lanes."""
-    if rules.is_random and not has_shares(rules) and rules.min_samples_leaf == 1:
-        _count_left_sides(sums, group, grid.drawn, n_lanes)
-        return
+def clear(rules: Rules, sums: Sums, grid: Grid) -> None:
     by_class, zeros = many_classes(rules.n_classes), spread(to_int32(0), lane_numbers())
     size = (grid.n_cells + grid.has_missing) * grid.step
     for index in range(0, 0 if by_class else 2 * size, LANES):
@@ -52,6 +48,15 @@ def count(rules: Rules, sums: Sums, group: Group, grid: Grid, n_lanes: int) -> N
     for index in range(0, size if grid.n_channels or rules.min_samples_leaf > 1 else 0, LANES):
         store(sums.channel_sums, index, zeros)
 
+
+@inline
+def count(rules: Rules, sums: Sums, group: Group, grid: Grid, n_lanes: int) -> None:
+    """Fill the histograms of the first lanes."""
+    if rules.is_random and not has_shares(rules) and rules.min_samples_leaf == 1:
+        _count_left_sides(sums, group, grid.drawn, n_lanes)
+        return
+    clear(rules, sums, grid)
+    by_class = many_classes(rules.n_classes)
     for start in range(0, group.n_rows, COUNTED_ROWS):
         stop = min(start + COUNTED_ROWS, group.n_rows)
         write_cells(rules, group, grid, start, stop, sums.cells)

@@ -41,10 +41,8 @@ def partition(rules: Rules, space: Workspace, node: OpenNode, weight: int, missi
             _store(rules, bag, position, _load(space.spare, position - left))
         _store(rules, bag, node.stop, following)
 
-    _, left_weight, _, left_amount, right_amount, low, high, has_missing = _reduce(rules, tally, 0)
-    return Tally(
-        left - node.start, left_weight, weight - left_weight, left_amount, right_amount, low, high, has_missing
-    )
+    _, left_weight, _, left_amount, right_amount, low, high, n_missing = _reduce(rules, tally, 0)
+    return Tally(left - node.start, left_weight, weight - left_weight, left_amount, right_amount, low, high, n_missing)
 
 
 @inline

@@ -6,11 +6,23 @@ are, which gives their sums for nothing. It then sorts the histogram's cells, an
 
 from numba import uint64
 
-from ...compiler.arithmetic import LANES, minimum, where
+from ...compiler.arithmetic import LANES, Number, minimum, where
 from ...compiler.compilation import inline, optional
-from ...compiler.lanes import gather, lane_at, load, lowest_lane, store
-from ...layout import SET_LEVELS, SMALL_ROWS, Array, NodeRows, Rules, many_classes
-from ...rules.sets import draw_below, draw_guide, guide_pair, level_key, rewritten, set_member
+from ...compiler.lanes import gather, lane_at, lane_numbers, load, lowest_lane, store
+from ...layout import SET_LEVELS, SMALL_ROWS, Array, NodeRows, Rules, has_shares, many_classes
+from ...rules.criteria import ONE
+from ...rules.sets import (
+    Moments,
+    add_row,
+    draw_below,
+    draw_guide,
+    guide_pair,
+    level_key,
+    level_spread,
+    merit_of,
+    rewritten,
+    set_member,
+)
 from ...rules.splits import MISSING_LEFT, POSITION_SHIFT, boundary_of
 from .cells import Grid
 from .features import Group
@@ -20,6 +32,33 @@ from .workspace import Ordering, Sums
 @inline
 def sorts_cells(rules: Rules, n_rows: int) -> bool:
     return rules.has_sets != 0 and not rules.is_random and n_rows > SMALL_ROWS
+
+
+@inline
+def _rows_of(sums: Sums, group: Group) -> NodeRows:
+    return NodeRows(sums.cells, sums.pairs, 0, group.n_rows, 0, sums.pairs, 0, sums.stretch)
+
+
+@inline
+def _moments(rules: Rules, rows: NodeRows, guide: int) -> Moments:
+    moments = Moments(0, 0, 0, 0, 0)
+    for row in range(0 if rules.is_random else rows.stop):
+        moments = add_row(moments, guide_pair(rules, rows, guide, row))
+    return moments
+
+
+@inline
+def _merit(ordering: Ordering, rules: Rules, n_present: int, moments: Moments) -> float:
+    """From the sums of the levels that are present. What those leave of the node's is the missing values'."""
+    spread, missing_weight, missing_amount = 0, moments.weight, moments.amount
+    for index in range(0 if rules.is_random else n_present):
+        level = uint64(ordering.present[index])
+        spread += level_spread(moments, ordering.weights[level], ordering.amounts[level])
+        missing_weight -= ordering.weights[level]
+        missing_amount -= ordering.amounts[level]
+    if missing_weight:
+        spread += level_spread(moments, missing_weight, missing_amount)
+    return merit_of(rules, moments, spread, n_present + (missing_weight > 0))
 
 
 @inline
@@ -38,16 +77,20 @@ def _order(ordering: Ordering, rules: Rules, n_present: int, key: int, feature: 
 
 
 @optional
-def rewrite_lanes(ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lanes: int) -> None:
+def rewrite_lanes(
+    ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lanes: int, merits: Number
+) -> Number:
+    """Return `merits`, with those of these lanes filled in."""
     while lanes:
-        _rewrite_lane(ordering, rules, sums, group, key, lowest_lane(lanes))
-        lanes &= lanes - 1
+        lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
+        merits = where(lane_numbers() == lane, _rewrite_lane(ordering, rules, sums, group, key, lane), merits)
+    return merits
 
 
 @inline
-def _rewrite_lane(ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lane: int) -> None:
+def _rewrite_lane(ordering: Ordering, rules: Rules, sums: Sums, group: Group, key: int, lane: int) -> Number:
     features, ranks, first, n_rows, missing = group
-    feature, rows = lane_at(features, lane), NodeRows(sums.cells, sums.pairs, 0, n_rows, 0, sums.pairs, 0, sums.stretch)
+    feature, rows = lane_at(features, lane), _rows_of(sums, group)
     guide, n_present = draw_guide(rules, rows, key, feature), 0
     for row in range(n_rows):
         level = ranks[uint64(first + row * LANES + lane)]
@@ -57,26 +100,39 @@ def _rewrite_lane(ordering: Ordering, rules: Rules, sums: Sums, group: Group, ke
             n_present += ordering.weights[level] == 0
             ordering.weights[level] += weight
             ordering.amounts[level] += amount
+    merit = _merit(ordering, rules, n_present, _moments(rules, rows, guide)) if n_present > 1 else ONE
     _order(ordering, rules, n_present, key, feature, lane)
     for index in range(first + lane, first + n_rows * LANES, LANES):
         level = ranks[uint64(index)]
         ranks[uint64(index)] = missing if level == missing else ordering.ranks[uint64(lane * SET_LEVELS + level)]
+    return merit
 
 
 @optional
-def sort_cells(ordering: Ordering, rules: Rules, sums: Sums, group: Group, grid: Grid, key: int, lanes: int) -> None:
-    """In these lanes, each level was counted in the cell of its own number. Move it to that of its position."""
+def sort_cells(
+    ordering: Ordering, rules: Rules, sums: Sums, group: Group, grid: Grid, key: int, lanes: int, merits: Number
+) -> Number:
+    """In these lanes, each level was counted in the cell of its own number. Move it to that of its position.
+
+    Return `merits`, with those of these lanes filled in.
+    """
+    rows, moments = _rows_of(sums, group), Moments(0, 0, 0, 0, 0)
     while lanes:
         lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
         feature = lane_at(group.features, lane)
-        guide = draw_below(key, feature, group.n_rows if many_classes(rules.n_classes) else rules.n_channels)
-        guide = sums.channels[uint64(guide)] if many_classes(rules.n_classes) else guide
-        n_present = _read_levels(ordering, rules, sums, grid, lane, guide)
+        channel = draw_below(key, feature, group.n_rows if many_classes(rules.n_classes) else rules.n_channels)
+        channel = sums.channels[uint64(channel)] if many_classes(rules.n_classes) else channel
+        n_present = _read_levels(ordering, rules, sums, grid, lane, channel)
+        if n_present + grid.has_missing > 2:
+            if has_shares(rules) or moments.weight == 0:  # otherwise every feature has the same guide
+                moments = _moments(rules, rows, draw_guide(rules, rows, key, feature))
+            merits = where(lane_numbers() == lane, _merit(ordering, rules, n_present, moments), merits)
         _order(ordering, rules, n_present, key, feature, lane)
         if not many_classes(rules.n_classes):
             _move_cells(sums.word_sums, lane, grid.step, ordering, n_present, lane)
         for channel in range(grid.n_channels + (rules.min_samples_leaf > 1)):
             _move_cells(sums.channel_sums, channel * LANES + lane, grid.step, ordering, n_present, lane)
+    return merits
 
 
 @inline
@@ -121,8 +177,8 @@ def rewrite_best(ordering: Ordering, group: Group, lane: int, best: Array, choic
 
 
 @inline
-def read_set(ranks: Array, n_rows: int, missing: int, choice: int, missing_left: bool) -> int:
+def read_set(ranks: Array, n_rows: int, missing: int, choice: int, absent_left: bool) -> int:
     members = 0
     for row in range(n_rows):
-        members |= set_member(ranks[row], missing, choice, missing_left)
+        members |= set_member(ranks[row], missing, choice, absent_left)
     return members

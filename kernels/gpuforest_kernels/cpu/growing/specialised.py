@@ -46,6 +46,8 @@ def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -
             min_samples_split=rules.min_samples_split,
             min_samples_leaf=max(rules.min_samples_leaf, 2) if counts_rows else 1,
             coarse_rows=rules.coarse_rows,
+            refined_rows=rules.refined_rows,
+            faint_excess=rules.faint_excess,
             min_weight_leaf=rules.min_weight_leaf,
             min_weight_split=rules.min_weight_split,
         )

@@ -34,7 +34,7 @@ class OpenNode(NamedTuple):
 
 
 PENDING, CUT = (np.dtype(list(kind.__annotations__.items())) for kind in (OpenNode, Cut))
-GAP = np.dtype([("node", np.int64), ("low", np.int32), ("high", np.int32)])
+GAP = np.dtype([("node", np.int64), ("low", np.int32), ("high", np.int32), ("step", np.int64)])
 
 
 class Bins(NamedTuple):

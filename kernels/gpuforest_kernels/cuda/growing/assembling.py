@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from numba import int64, uint64
 
-from ...compiler.arithmetic import reinterpret
 from ...compiler.compilation import inline
 from ...layout import Array, Levels, Rules, Samples, Trees, first_leaf, has_shares
-from ...rules.children import threshold, write_split
+from ...rules.children import Gap, threshold, write_split
 from ...rules.leaves import Address, Leaf, count_shares, leaf_writer
+from ...rules.routing import is_set_column
+from ...rules.sets import stored_set
 from ..gpu import WARP
 from ..warp import my_lane, thread_task, warp_max, warp_sum, warp_task
 from .frontier import Finished, half_start
@@ -78,7 +79,9 @@ def count_leaf_shares(
         counts[thread_task()] = count_shares(rules, samples.targets, start, stop)
 
 
-def write_splits(n_leaves: int, leaves: Leaves, finished: Finished, levels: Levels, trees: Trees) -> None:
+def write_splits(
+    n_leaves: int, leaves: Leaves, finished: Finished, levels: Levels, takes_sets: Array, trees: Trees
+) -> None:
     """A thread per leaf writes the split between it and the leaf before, unless it is its tree's first."""
     leaf = thread_task()
     tree = _tree_of(trees, leaf)
@@ -86,8 +89,11 @@ def write_splits(n_leaves: int, leaves: Leaves, finished: Finished, levels: Leve
         split = finished.splits[leaves.starts[leaf]]
         node = trees.nodes[_node_index(trees, tree, leaves, split.start, split)]
         number = _split_number(trees, tree, leaves, split.start, split.left_turns)
-        members = finished.sets[leaves.starts[leaf]] if finished.sets.size else 0
-        value = reinterpret(members) if members else threshold(levels, split.feature, (split.low, split.high))
+        if is_set_column(takes_sets, split.feature):
+            members = finished.sets[leaves.starts[leaf]]
+            value = stored_set(levels, split.feature, members, split.absent_left != split.missing_left)
+        else:
+            value = threshold(levels, split.feature, Gap(split.low, split.high, split.step))
         write_split(node, split.feature, value, split.missing_left != 0, number)
 
 

@@ -30,6 +30,15 @@ class Drawn(NamedTuple):
     pairs: Array  # the same as int32. With several outputs, a stretch for each two channels follows
     stretch: int  # the number of positions, rounded up to whole warps
     candidates: Array  # per node and slot: the feature's best split, as a `candidate`
+    merits: Array  # likewise, if any feature takes sets
+    shifts: Array  # likewise: that of the feature's zoom if its best split would be refined, and otherwise 0
+    n_windows: Array  # per node, where the slots hold windows and not features. Otherwise empty
+
+
+@inline
+def count_slots(drawn: Drawn, node: Any, number: int) -> int:
+    """Those that a node fills."""
+    return drawn.n_windows[uint64(number)] if drawn.n_windows.size else node.n_drawn
 
 
 @inline

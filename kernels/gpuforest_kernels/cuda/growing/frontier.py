@@ -16,7 +16,7 @@ from numba import cuda, int64, uint32, uint64
 
 from ...compiler.compilation import inline
 from ...layout import SMALL_ROWS, Array, Levels, Rules
-from ...rules.children import Tally, gap_of, missing_goes_left
+from ...rules.children import Tally, absent_go_left, gap_of, missing_goes_left
 from ...rules.draws import root_key
 from ...rules.fixed_point import root_scale
 from ...rules.splits import UNBOUNDED, may_split
@@ -63,7 +63,9 @@ SPLIT = _record(
     feature=np.uint32,
     low=np.uint16,
     high=np.uint16,
+    step=np.uint16,
     missing_left=np.uint8,
+    absent_left=np.uint8,
 )
 
 
@@ -165,11 +167,14 @@ def finish_leaf(finished: Finished, place: Place, depth: int) -> None:
 
 
 @inline
-def finish_split(rules: Rules, finished: Finished, place: Place, feature: int, choice: int, tally: Tally) -> None:
+def finish_split(
+    rules: Rules, finished: Finished, place: Place, key: int, feature: int, choice: int, tally: Tally
+) -> None:
     split = finished.splits[uint64(place.start + tally.left_rows)]
     split.start, split.parent_start, split.left_turns = place.start, place.parent_start, place.left_turns
     split.feature, split.missing_left = feature, missing_goes_left(choice, tally, count_rows(place))
-    split.low, split.high = gap_of(rules, choice, tally)
+    split.absent_left = absent_go_left(choice, tally, count_rows(place))
+    split.low, split.high, split.step = gap_of(rules, key, choice, tally)
 
 
 @inline

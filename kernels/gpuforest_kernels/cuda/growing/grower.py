@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import layout
 from ...layout import SMALL_ROWS, Array, Rules, Samples, Sampling, TrainingSet, Trees
+from ...rules.refining import WINDOWS
 from ..gpu import WARP, Gpu
 from ..toolchain import Constant
 from . import assembling, features, partition, sets, small_nodes
@@ -14,6 +15,7 @@ from . import sampling as sampling_kernels
 from .frontier import CHUNK, LEAF, OPEN, SPLIT, STRIPE, Finished, Frontier, Lookups, Sizes, open_roots
 from .histograms import PLANE
 from .large_nodes import Large, count_planes, count_stripes, measure_stripes
+from .refining import write_windows
 from .scoring import score_features
 
 # Sorting a level's chunks pays where the table outgrows the cache, and many rows are in large nodes.
@@ -44,7 +46,7 @@ def tree_bytes(training: TrainingSet, sampling: Sampling, rules: Rules) -> int:
     """
     n_rows, n_features = training.bins.shape
     per_node = 8 * (OPEN.itemsize + CHUNK.itemsize) + n_features // 2 + 24 * rules.max_features
-    level = 8 + (3 + 16 * rules.has_sets) * rules.max_features + per_node // SMALL_ROWS
+    level = 13 + (3 + 18 * rules.has_sets) * rules.max_features + per_node // SMALL_ROWS
     return 4 * n_rows + expected_samples(sampling, n_rows) * (40 + 33 + max(level, 76) + 12 * rules.n_channels)
 
 
@@ -134,6 +136,7 @@ class _Batch:
         self.lookups = Lookups(*(getattr(training, name) for name in Lookups._fields))
         self.stretch = -(-len(finished.leaves) // WARP) * WARP
         self.ranks = self.xp.empty(rules.max_features * self.stretch, np.uint16)
+        self.window_ranks = self.xp.empty(WINDOWS * self.stretch * (not rules.is_random), np.uint16)
         self.words = self.xp.empty(layout.count_stretches(rules) * self.stretch, np.int64)
         self.pairs = self.words.view(np.int32)
 
@@ -150,12 +153,26 @@ class _Batch:
         self.gpu.per_warp(features.survey, counts.chunks * n_words, *arguments)
         return varying
 
+    def _empty_slots(self, n_nodes: int, n_slots: int, ranks: Array, are_windows: bool = False) -> features.Drawn:
+        empty, n_entries = self.xp.empty, n_nodes * n_slots
+        return features.Drawn(
+            missing=self.lookups.missing,
+            n_slots=n_slots,
+            features=empty(n_entries, np.uint32),
+            ranks=ranks,
+            words=self.words,
+            pairs=self.pairs,
+            stretch=self.stretch,
+            candidates=empty(n_entries, np.int64),
+            merits=empty(n_entries * self.rules.has_sets, np.float32),
+            shifts=empty(n_entries, np.uint8),
+            n_windows=empty(n_nodes * are_windows, np.uint32),
+        )
+
     def gather(self, frontier: Frontier, counts: Counts, varying: Array) -> features.Drawn:
         gpu, rules, samples = self.gpu, self.rules, self.samples
         n_slots = self.rules.max_features
-        slots, candidates = (self.xp.empty(counts.nodes * n_slots, dtype) for dtype in (np.uint32, np.int64))
-        scratch = self.ranks, self.words, self.pairs, self.stretch
-        drawn = features.Drawn(self.lookups.missing, n_slots, slots, *scratch, candidates)
+        drawn = self._empty_slots(counts.nodes, n_slots, self.ranks)
         gpu.per_thread(
             features.draw_features, counts.nodes, frontier, self.finished, varying, self.bins.shape[1], drawn
         )
@@ -166,7 +183,8 @@ class _Batch:
                 features.fix_outputs, counts.chunks, rules, frontier, samples.rows, self.lookups.outputs, drawn
             )
         if rules.has_sets:
-            sums = self.xp.zeros(len(slots) * sets.LEVEL_SUMS, np.int32)
+            levels = self.xp.zeros(len(drawn.features) * sets.LEVEL_SUMS, np.int32)
+            sums = sets.LevelSums(levels, self.xp.zeros(len(drawn.features) * sets.N_MOMENTS, np.int64))
             for kernel in sets.sum_levels, sets.reorder:
                 gpu.per_warp(kernel, counts.chunks * n_slots, rules, frontier, self.lookups.takes_sets, drawn, sums)
         return drawn
@@ -180,11 +198,20 @@ class _Batch:
         self.gpu.per_warp(count_stripes, counts.stripes * drawn.n_slots, *arguments)
         self.gpu.per_warp(score_features, counts.nodes * drawn.n_slots, *arguments)
 
-    def split(self, frontier: Frontier, counts: Counts, drawn: features.Drawn) -> Frontier:
+    def refine(self, frontier: Frontier, counts: Counts, drawn: features.Drawn) -> features.Drawn:
+        """The windows of the best splits, scored. Random splits have none, and nor have the features themselves."""
+        if self.rules.is_random:
+            return drawn
+        windows = self._empty_slots(counts.nodes, WINDOWS, self.window_ranks, are_windows=True)
+        self.gpu.per_warp(write_windows, counts.chunks, frontier, drawn, windows)
+        self.score(frontier, counts, windows)
+        return windows
+
+    def split(self, frontier: Frontier, counts: Counts, drawn: features.Drawn, windows: features.Drawn) -> Frontier:
         """Return the level below."""
         gpu, rules, lookups = self.gpu, self.rules, self.lookups
         below = _empty_frontier(gpu, frontier.depth + 1, frontier.sizes, 2 * counts.nodes, self.stretch)
-        gpu.per_warp(partition.tally_chunks, counts.chunks, rules, frontier, drawn)
+        gpu.per_warp(partition.tally_chunks, counts.chunks, rules, frontier, drawn, windows)
         gpu.per_warp(partition.branch, counts.nodes, rules, frontier, lookups.constraints, drawn, self.finished, below)
         if rules.has_sets:
             gpu.per_warp(sets.read_sets, counts.chunks, rules, frontier, lookups.takes_sets, drawn, self.finished)
@@ -203,7 +230,8 @@ def _grow_levels(batch: _Batch, frontier: Frontier, varying: Array) -> None:
         varying = batch.survey(frontier, counts, varying)
         drawn = batch.gather(frontier, counts, varying)
         batch.score(frontier, counts, drawn)
-        frontier = batch.split(frontier, counts, drawn)
+        windows = batch.refine(frontier, counts, drawn)
+        frontier = batch.split(frontier, counts, drawn, windows)
 
 
 def _assemble(
@@ -227,7 +255,7 @@ def _assemble(
         trees.share_starts[:] = leaves.first_shares[first_leaves]
 
     long = xp.flatnonzero(starts[1:] - starts[:-1] > assembling.THREAD_ROWS)
-    gpu.per_thread(assembling.write_splits, n_leaves, leaves, finished, training.levels, trees)
+    gpu.per_thread(assembling.write_splits, n_leaves, leaves, finished, training.levels, training.takes_sets, trees)
     gpu.per_thread(
         assembling.write_leaves, n_leaves, rules, leaves, finished, samples, training.outputs, trees, long[:0]
     )

@@ -11,7 +11,7 @@ from ...rules.splits import NO_RANK, Span
 from ..gpu import WARP
 from ..warp import my_lane, split_task, warp_task
 from . import histograms
-from .features import Drawn
+from .features import Drawn, count_slots
 from .frontier import Frontier, Lookups, part_stop
 from .histograms import PLANE, SHARED_CELLS, Task
 
@@ -63,7 +63,7 @@ def _warp_stripe(n_tasks: int, frontier: Frontier, drawn: Drawn) -> tuple[Task, 
     index, slot = split_task(min(warp_task(), n_tasks - 1), drawn.n_slots)
     stripe = frontier.stripes[uint64(index)]
     node = frontier.nodes[stripe.node]
-    has_work = warp_task() < n_tasks and slot < node.n_drawn
+    has_work = warp_task() < n_tasks and slot < count_slots(drawn, node, stripe.node)
     stop = uint32(part_stop(stripe, frontier.sizes.stripe, node)) if has_work else stripe.start
     task = Task(stripe.node, node.key, node.stop - node.start, slot, stripe.start, stop)
     return task, node.histogram * drawn.n_slots + slot

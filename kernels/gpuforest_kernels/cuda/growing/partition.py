@@ -39,24 +39,12 @@ from .frontier import (
     part_stop,
     place_of,
 )
-from .scoring import choice_of
+from .refining import refined_choice
+from .scoring import best_slot
 
 TILE_STEPS = 4  # rows of a tile for each lane
 TILE = TILE_STEPS * WARP
 SHARED_SAMPLES = WARPS * TILE
-
-
-@inline
-def _best_split(drawn: Drawn, number: int, n_drawn: int) -> tuple[int, int]:
-    """The slot with the greatest gain (the first of equals, or -1 if none has a split), and its choice."""
-    best, slot = -1, my_lane()
-    while slot < n_drawn:
-        best = max(best, drawn.candidates[uint64(number * drawn.n_slots + slot)] & ~0xFFFFFFFF | (0xFFFFFFFF - slot))
-        slot += WARP
-    best = warp_max(best)
-    if best < 0:
-        return -1, 0
-    return choice_of(best), choice_of(drawn.candidates[uint64(number * drawn.n_slots + choice_of(best))])
 
 
 _over_warp = tally_reducer(warp_sum, warp_min, warp_max)
@@ -66,18 +54,19 @@ _over_warp = tally_reducer(warp_sum, warp_min, warp_max)
 def _tally_of(chunk: Any) -> Tally:
     weights, amounts = (chunk.left_weight, chunk.right_weight), (chunk.left_amount, chunk.right_amount)
     low, high = chunk.low, chunk.high
-    return Tally(chunk.left_rows, weights[0], weights[1], amounts[0], amounts[1], low, high, chunk.has_missing)
+    return Tally(chunk.left_rows, weights[0], weights[1], amounts[0], amounts[1], low, high, chunk.n_missing)
 
 
-def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) -> None:
+def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn, windows: Drawn) -> None:
     """A warp per chunk picks its node's best split, and tallies the chunk's rows under it."""
     if warp_task() >= n_chunks:
         return
     chunk = frontier.chunks[warp_task()]
     node = frontier.nodes[chunk.node]
-    slot, choice = _best_split(drawn, int64(chunk.node), int64(node.n_drawn))
+    slot = best_slot(drawn, int64(chunk.node), int64(node.n_drawn))
     if slot < 0:
         return
+    choice = refined_choice(windows, int64(chunk.node), drawn.candidates[uint64(chunk.node * drawn.n_slots + slot)])
     tally = empty_tally(0)
     position, stop = chunk.start + my_lane(), part_stop(chunk, frontier.sizes.chunk, node)
     while position < stop:
@@ -87,7 +76,7 @@ def tally_chunks(n_chunks: int, rules: Rules, frontier: Frontier, drawn: Drawn) 
     tally = _over_warp(rules, tally, 0)
     if my_lane() == 0:
         chunk.left_rows, chunk.left_weight, chunk.right_weight, chunk.left_amount, chunk.right_amount = tally[:5]
-        chunk.low, chunk.high, chunk.has_missing = tally[5:]
+        chunk.low, chunk.high, chunk.n_missing = tally[5:]
         if chunk.start == node.start:
             node.slot, node.choice = slot, choice
 
@@ -134,7 +123,7 @@ def branch(
     middle, trend = place.start + tally.left_rows, trend_of(rules, constraints, feature)
     if my_lane() == 0:
         node.middle = middle
-        finish_split(rules, finished, place, feature, node.choice, tally)
+        finish_split(rules, finished, place, node.key, feature, node.choice, tally)
     for side in range(2):
         is_right, child = side == 1, child_place(place, middle, side == 1)
         key, scale = child_key(node.key, is_right), child_scale(node.scale, tally, is_right, count_rows(child))

@@ -8,12 +8,15 @@ from ...compiler.arithmetic import LANES, Number, reinterpret, spread, to_int32,
 from ...compiler.compilation import inline
 from ...compiler.lanes import lane_max, lane_min, lane_numbers
 from ...layout import Array, Rules, has_shares, many_classes
-from ...rules.criteria import NO_GAIN, ZERO, Limits, channel_term, limit_leaf_size, split_gain
+from ...rules.criteria import NO_GAIN, ONE, ZERO, Limits, channel_term, limit_leaf_size, split_gain
 from ...rules.fixed_point import frame_of
+from ...rules.refining import is_faint, may_refine
+from ...rules.sets import takes_sets
 from ...rules.splits import MISSING_LEFT, cell_boundary, limits_of, sides, trend_of
-from ..warp import my_lane, split_task, warp_max, warp_task
+from ..gpu import WARP
+from ..warp import ballot, my_lane, split_task, warp_max, warp_task
 from . import histograms
-from .features import Drawn
+from .features import Drawn, count_slots
 from .frontier import Frontier, Lookups
 from .histograms import SHARED_CELLS, Feature, Task
 from .large_nodes import CHANNELS, ROWS, WEIGHTS, Large, fetch, stored_span
@@ -28,6 +31,22 @@ def candidate(gain: float, choice: int) -> int:
 @inline
 def choice_of(candidate: int) -> int:
     return 0xFFFFFFFF - (candidate & 0xFFFFFFFF)
+
+
+@inline
+def gain_of(candidate: int) -> float:
+    return reinterpret(to_int32(candidate >> 32))
+
+
+@inline
+def best_slot(drawn: Drawn, number: int, n_drawn: int) -> int:
+    """A warp finds a node's slot with the greatest gain: the first of equals, or -1 if none has a split."""
+    best, slot = -1, my_lane()
+    while slot < n_drawn:
+        best = max(best, drawn.candidates[uint64(number * drawn.n_slots + slot)] & ~0xFFFFFFFF | (0xFFFFFFFF - slot))
+        slot += WARP
+    best = warp_max(best)
+    return -1 if best < 0 else choice_of(best)
 
 
 @inline
@@ -75,13 +94,21 @@ def _terms(
 
 @inline
 def _gains(
-    rules: Rules, cells: Array, feature: Feature, large: Large, entry: int, side: int, node: Any, trend: int
-) -> Number:
-    """The gains at this lane's boundaries."""
+    rules: Rules,
+    cells: Array,
+    feature: Feature,
+    large: Large,
+    entry: int,
+    side: int,
+    node: Any,
+    trend: int,
+    merit: float,
+) -> tuple[Number, Number, int]:
+    """The gains at this lane's boundaries, the weights to their left, and the node's weight."""
     _fill(rules, cells, feature, large, entry, 0)
     left_weight, weight = histograms.accumulate(cells, 0, side)
     frame = frame_of(rules, node.least, node.greatest)
-    limits = limits_of(rules, weight, node.scale, trend, (node.lower, node.upper), frame)
+    limits = limits_of(rules, weight, node.scale, trend, (node.lower, node.upper), frame, merit)
     terms = _terms(rules, cells, feature, large, entry, side, left_weight, limits)
     gains = split_gain(rules, terms, left_weight, limits)
 
@@ -92,7 +119,7 @@ def _gains(
             histograms.count_rows(cells, feature)
         left_rows, n_rows = histograms.accumulate(cells, 0, side)
         gains = limit_leaf_size(rules, gains, left_rows, n_rows)
-    return gains
+    return gains, left_weight, weight
 
 
 def score_features(
@@ -100,7 +127,7 @@ def score_features(
 ) -> None:
     """A warp per node and slot writes the feature's best candidate."""
     number, slot = split_task(warp_task(), drawn.n_slots)
-    if warp_task() >= n_tasks or slot >= frontier.nodes[uint64(number)].n_drawn:
+    if warp_task() >= n_tasks or slot >= count_slots(drawn, frontier.nodes[uint64(number)], number):
         return
     node, cells = frontier.nodes[uint64(number)], cuda.shared.array(SHARED_CELLS, int32)
     entry = node.histogram * drawn.n_slots + slot
@@ -108,18 +135,26 @@ def score_features(
     task = Task(number, node.key, node.stop - node.start, slot, node.start, node.stop)
     feature = histograms.view(rules, lookups, drawn, task, span)
     trend = trend_of(rules, lookups.constraints, drawn.features[uint64(warp_task())])
+    is_set = takes_sets(rules, lookups.takes_sets, drawn.features[uint64(warp_task())])
+    merit = drawn.merits[uint64(warp_task())] if is_set else ONE
     histograms.clear(cells)
 
     best, (side, last_side) = candidate(NO_GAIN, 0), sides(feature.choice, span.has_missing)
+    left_weight = weight = to_int32(0)
     while side <= last_side:
-        gains = _gains(rules, cells, feature, large, entry, side, node, trend)
+        gains, left_weights, weight = _gains(rules, cells, feature, large, entry, side, node, trend, merit)
         if rules.is_random:
             choices = cell_boundary(lane_numbers() + LANES * my_lane(), feature.zoom, span) + side
             gains = where(choices == feature.choice, gains, NO_GAIN)
         gain = lane_max(gains)
-        cell = LANES * my_lane() + lane_min(where(gains == gain, lane_numbers(), LANES))
-        best = max(best, candidate(gain, cell_boundary(cell, feature.zoom, span) + side))
+        index = lane_min(where(gains == gain, lane_numbers(), LANES))
+        found = candidate(gain, cell_boundary(LANES * my_lane() + index, feature.zoom, span) + side)
+        if found > best:
+            best, left_weight = found, lane_max(where(lane_numbers() == index, left_weights, 0))
         side = to_int32(side + MISSING_LEFT)
-    best = warp_max(best)
+    winner = warp_max(best)
+    is_refined = not is_set and may_refine(rules, task.n_rows, feature.zoom.shift) and best == winner
+    faint_lanes = ballot(is_refined and is_faint(rules, gain_of(best), left_weight, weight))
     if my_lane() == 0:
-        drawn.candidates[uint64(warp_task())] = best
+        drawn.candidates[uint64(warp_task())] = winner
+        drawn.shifts[uint64(warp_task())] = feature.zoom.shift if faint_lanes else 0

@@ -8,15 +8,26 @@ from typing import NamedTuple
 
 from numba import cuda, int32, int64, uint32, uint64
 
-from ...compiler.arithmetic import to_float64, to_int32, where
+from ...compiler.arithmetic import Number, to_float64, to_int32, where
 from ...compiler.compilation import inline
 from ...layout import Array, NodeRows, Rules, Samples
 from ...rules import children, splits
 from ...rules.children import Tally
-from ...rules.criteria import NO_GAIN
+from ...rules.criteria import NO_GAIN, ONE
 from ...rules.draws import child_key, feature_at
 from ...rules.fixed_point import Frame, distance, frame_of, write_amounts
-from ...rules.sets import draw_guide, guide_pair, level_key, rewritten, set_member, takes_sets
+from ...rules.sets import (
+    Moments,
+    add_row,
+    draw_guide,
+    guide_pair,
+    level_key,
+    level_spread,
+    merit_of,
+    rewritten,
+    set_member,
+    takes_sets,
+)
 from ...rules.splits import CHOICE_BITS, MISSING_LEFT, Span
 from ..gpu import WARP
 from ..toolchain import BLOCK_THREADS
@@ -24,6 +35,7 @@ from ..warp import (
     Segment,
     ballot,
     count_before,
+    count_bits,
     from_lane,
     my_lane,
     segment_max,
@@ -133,26 +145,37 @@ def _draw_choice(rules: Rules, table: SmallTable, node: Search, feature: int, ra
 
 
 @inline
-def _reorder(rules: Rules, table: SmallTable, rows: NodeRows, key: int, feature: int, rank: int) -> int:
-    """My rank, rewritten if the feature takes sets. A level's position is the number of rows that come before it."""
-    is_level = takes_sets(rules, table.lookups.takes_sets, feature) and rank != table.lookups.missing
-    if not rules.has_sets or not ballot(is_level):
-        return to_int32(rank)
-    first, keys = warp_in_block() * WARP, cuda.shared.array(BLOCK_THREADS, int64)
-    rows.ranks[first + my_lane()] = rank
-    weight, amount, position = 0, 0, 0
+def _reorder(
+    rules: Rules, table: SmallTable, rows: NodeRows, segment: Segment, key: int, feature: int, rank: int
+) -> tuple[int, Number]:
+    """My rank, rewritten if the feature takes sets, and the feature's merit.
+
+    A level's position is the number of rows that come before it. Its first row speaks for it in the merit.
+    """
+    is_set = takes_sets(rules, table.lookups.takes_sets, feature)
+    if not rules.has_sets or not ballot(is_set):
+        return to_int32(rank), ONE
+    my_index, keys = warp_in_block() * WARP + my_lane(), cuda.shared.array(BLOCK_THREADS, int64)
+    rows.ranks[my_index] = rank
+    weight = amount = position = 0
+    moments, is_first = Moments(0, 0, 0, 0, 0), is_set
     cuda.syncwarp()
-    guide = draw_guide(rules, rows, key, feature) if is_level else 0
-    for row in range(rows.start, rows.stop if is_level else 0):
+    guide = draw_guide(rules, rows, key, feature) if is_set else 0
+    for row in range(rows.start, rows.stop if is_set else 0):
+        pair = guide_pair(rules, rows, guide, row)
+        moments = add_row(moments, pair)
         if rows.ranks[uint64(row)] == rank:
-            pair = guide_pair(rules, rows, guide, row)
             weight, amount = weight + pair[0], amount + pair[1]
-    keys[first + my_lane()] = level_key(rank, weight, amount)
+            is_first &= row >= my_index
+    spread = segment_sum(level_spread(moments, weight, amount) if is_first else 0, segment)
+    merit = merit_of(rules, moments, spread, count_bits(ballot(is_first) & segment.members))
+    is_level = is_set and rank != table.lookups.missing
+    keys[my_index] = level_key(rank, weight, amount) if is_level else level_key(rank, 0, 0)
     cuda.syncwarp()
     for row in range(rows.start, rows.stop):
-        position += keys[uint64(row)] < keys[first + my_lane()]
+        position += keys[uint64(row)] < keys[my_index]
     cuda.syncwarp()
-    return rewritten(rules, key, feature, rank, position) if is_level else to_int32(rank)
+    return rewritten(rules, key, feature, rank, position) if is_level else to_int32(rank), merit
 
 
 @inline
@@ -163,7 +186,7 @@ def _find_split(rules: Rules, table: SmallTable, node: Search, row: int, rows: N
     position, n_wanted = to_int32(-1), node.n_wanted
     while ballot(n_wanted > 0):
         position, feature, rank = _next_varying(table, node, position, row, n_wanted > 0)
-        rank = _reorder(rules, table, rows, node.key, feature, rank)
+        rank, merit = _reorder(rules, table, rows, node.segment, node.key, feature, rank)
         n_wanted = to_int32(n_wanted - 1 if feature >= 0 else 0)
         missing_lanes, side = ballot((feature >= 0) & (rank == missing)), to_int32(0)
         has_missing = missing_lanes & node.segment.members != 0
@@ -176,7 +199,7 @@ def _find_split(rules: Rules, table: SmallTable, node: Search, row: int, rows: N
             cuda.syncwarp()
             if feature >= 0 and is_tried:
                 trend = splits.trend_of(rules, table.lookups.constraints, feature)
-                limits = splits.limits_of(rules, node.weight, node.scale, trend, node.bounds, node.frame)
+                limits = splits.limits_of(rules, node.weight, node.scale, trend, node.bounds, node.frame, merit)
                 gain = exact_gain(rules, rows, limits, boundary)
                 if gain > best_gain:
                     best_gain, best_choice = gain, int64(position) << CHOICE_BITS | choice
@@ -251,20 +274,20 @@ def _partition(
     if is_split:
         feature = feature_at(node.key, found.tagged >> CHOICE_BITS, table.bins.shape[1])
         rank = table.bins[uint32(sample.row), uint32(feature)]
-    rank = _reorder(rules, table, _rows(table, subtree, segment, 0), node.key, feature, rank)
+    rank, _ = _reorder(rules, table, _rows(table, subtree, segment, 0), segment, node.key, feature, rank)
     empty = children.empty_tally(0)
     tally = children.tally_row(empty, rank, found.pair, missing, choice) if is_split else empty
     is_left, lefts = tally.left_rows != 0, ballot(tally.left_rows != 0) & segment.members
     tally = _over_segment(rules, tally, segment)
     if rules.has_sets:
-        member = set_member(rank, missing, choice, children.missing_goes_left(choice, tally, count_rows(node.place)))
+        member = set_member(rank, missing, choice, children.absent_go_left(choice, tally, count_rows(node.place)))
         members = segment_or(member, segment)
         if takes_sets(rules, table.lookups.takes_sets, feature) and my_lane() == segment.start:
             finished.sets[uint64(node.place.start + tally.left_rows)] = members
     to_lane = where(is_left, segment.start + count_before(lefts), my_lane() + tally.left_rows - count_before(lefts))
     sample = _move(sample, to_lane, subtree.ranks)
     if is_split and my_lane() == segment.start:
-        finish_split(rules, finished, node.place, feature, choice, tally)
+        finish_split(rules, finished, node.place, node.key, feature, choice, tally)
     return sample, feature, tally
 
 
