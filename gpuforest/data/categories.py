@@ -25,7 +25,7 @@ class LevelCounts(NamedTuple):
 class Category(NamedTuple):
     levels: Array
     is_ordered: bool
-    n_repeated: int  # of its levels, those that several rows have. Unless it is ordered, they come first
+    counts: Array  # of each level's rows
 
 
 def learn_categories(table: Table, indices: list[int], has_weight: Array | None) -> tuple[Table, dict[int, Category]]:
@@ -65,11 +65,12 @@ def order_levels(table: Table, index: int, counts: LevelCounts) -> Category:
     """
     if len({isinstance(level, str) for level in counts.rows}) > 1:  # text in one part, and numbers in another
         raise mixed_kinds(table.name(index), set(map(type, counts.rows)))
-    levels = _as_array(counts.order or sorted(counts.rows, key=lambda level: (-counts.rows[level], _hash(level))))
+    in_order = counts.order or sorted(counts.rows, key=lambda level: (-counts.rows[level], _hash(level)))
+    levels = _as_array(in_order)
     if levels.dtype.kind == "f":
         table.refuse_infinities(np.isinf(levels).any(keepdims=True), index)
     levels = levels.astype(np.bool_) if table.all_kinds[index] == "boolean" else levels
-    return Category(levels, bool(counts.order), sum(count > 1 for count in counts.rows.values()))
+    return Category(levels, bool(counts.order), np.array([counts.rows.get(level, 0) for level in in_order]))
 
 
 def _hash(level: Any) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest_kernels.host.id3 import LEAF
-from gpuforest_kernels.layout import MAX_ROWS, SET_LEVELS, Array
+from gpuforest_kernels.layout import MAX_ROWS, Array
 
 from ..model.criteria import find_criterion
 from ..model.forest import Forest
@@ -64,15 +64,14 @@ def check_columns(forest: Forest) -> None:
     for kind, levels in columns:
         require(kind in KINDS and (kind == "category") == (levels is not None), "a column is of an unknown kind")
         require(levels is None or (_is_vector(levels) and _are_levels(levels.tolist())), "some levels are not valid")
-    sizes = {at: len(levels) for at, (_, levels) in enumerate(columns) if levels is not None}
-    require(all(at in sizes for at in forest.ordered), "a column of numbers has an order of levels")
-    require(all(sizes.get(at, 0) > SET_LEVELS for at in means), "a column without many levels has means")
+    categories = {at for at, (_, levels) in enumerate(columns) if levels is not None}
+    require(categories.issuperset([*forest.ordered, *means]), "a column of numbers is treated as a category")
 
 
 def _are_means(value: Any) -> bool:
     if not isinstance(value, np.ndarray) or value.dtype != np.float32 or value.ndim != 3:
         return False
-    return value.shape[1] == FOLDS + 1 and value.shape[2] >= 2 and bool(np.isfinite(value).all())
+    return len(value) > 0 and value.shape[1] == FOLDS + 1 and value.shape[2] >= 2 and bool(np.isfinite(value[1:]).all())
 
 
 def check_trees_model(model: Any, is_classifier: bool) -> None:

@@ -3,8 +3,9 @@
 A level's mean over all the training rows would tell a tree each row's own target. So the rows fall into folds, and a
 training row is given its level's mean over the other folds. New rows get the mean over all.
 
-Such a column's features are its code, in the column's own position, and its means, after all the columns. Levels that
-only one row had are *pooled*: they have the last codes, which count as one.
+Such a column's features are its code, in the column's own position, and its means, after all the columns. Rare levels
+have the last codes, which count as one. A tree that could single one out would learn that within it a lower mean goes
+with a higher target, which holds for the rows out of bag too. Levels that only one row had are *pooled* in the means.
 """
 
 from collections.abc import Iterator
@@ -18,25 +19,25 @@ from .training_record import hash_numbers
 
 FOLDS = 5
 
-# By column, float32: its means x (each fold's rows, then new rows) x (each repeated level, the pool, missing values).
+# By column, float32: its features x (each fold's rows, then new rows) x (each repeated level, the pool, missing).
 Means = dict[int, Array]
 
 
 def count_means(means: Means) -> int:
-    return sum(map(len, means.values()))
+    return sum(len(lookup) - 1 for lookup in means.values())
 
 
 def features_of_means(means: Means, n_columns: int) -> dict[int, range]:
     features, first = {}, n_columns
     for column, lookup in means.items():
-        features[column] = range(first, first + len(lookup))
-        first += len(lookup)
+        features[column] = range(first, first + len(lookup) - 1)
+        first += len(lookup) - 1
     return features
 
 
 def source_columns(means: Means, n_columns: int) -> Array:
     """The column that each feature comes from."""
-    return np.array([*range(n_columns), *(column for column, lookup in means.items() for _ in lookup)], np.int64)
+    return np.array([*range(n_columns), *(column for column, lookup in means.items() for _ in lookup[1:])], np.int64)
 
 
 def folds_of(rows: range, first_row: int | None, xp: Any) -> Array | int:
@@ -54,13 +55,12 @@ def slots_of(codes: Array, n_slots: int, xp: Any) -> Array:
 def look_up(lookup: Array, codes: Array, folds: Array | int = FOLDS, xp: Any = np) -> Iterator[Array]:
     """A column's features, one by one."""
     n_slots = lookup.shape[2]
-    yield xp.minimum(codes, n_slots - 2)
     entries = slots_of(codes, n_slots, xp) + folds * n_slots
-    for mean in range(len(lookup)):
-        yield lookup[mean].ravel()[entries]
+    for feature in range(len(lookup)):
+        yield lookup[feature].ravel()[entries]
 
 
 def append_means(means: Means, block: Array) -> Array:
     """All the features of new rows on the host, given their columns."""
-    derived = [values for column, lookup in means.items() for values in [*look_up(lookup, block[:, column])][1:]]
+    derived = [values for column, lookup in means.items() for values in look_up(lookup[1:], block[:, column])]
     return np.column_stack([block, *derived]) if derived else block

@@ -21,7 +21,7 @@ def children_of(forest: Forest, split: np.void, codes: Array) -> Array:
     values = codes
     if feature != column:
         mean = features_of_means(forest.means, forest.n_columns)[column].index(feature)
-        _, values = look_up(forest.means[column][mean : mean + 1], codes)
+        (values,) = look_up(forest.means[column][1 + mean][None], codes)
     return np.where(np.isnan(values), follower, left + (values > split["value"]))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import SET_LEVELS, Array
+from gpuforest_kernels.layout import Array
 
 from ..data import categories
 from ..data.categories import Category
@@ -17,7 +17,7 @@ from ..data.targets import Targets
 from ..model.forest import Forest
 from .executor import Executor
 from .growing import WeightedRows
-from .level_means import fit_means
+from .level_means import fit_means, needs_means
 from .settings import Settings, resolve_categorical, resolve_constraints
 
 OTHER_DATA = (
@@ -55,7 +55,7 @@ def code_data(
 
     rows, classes = _drop_weightless(targets, weights, executor.backend)
     kept = table if rows.kept is None else table.only(rows.kept)
-    many = {at: category for at, category in learnt.items() if len(category.levels) > SET_LEVELS}
+    many = {at: category for at, category in learnt.items() if needs_means(category, classes)}
     free = {at: category for at, category in many.items() if not (constraints.size and constraints[at])}
     means = earlier.means if earlier else fit_means(kept, free, rows, classes, executor)
     kept = kept.with_means(means, first_row=0)

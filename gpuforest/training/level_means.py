@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest_kernels.backend import Backend
-from gpuforest_kernels.layout import Array
+from gpuforest_kernels.layout import SET_LEVELS, Array
 
 from ..data.categories import Category
 from ..data.tables import EVERY, Table
@@ -19,6 +19,8 @@ from .executor import Executor
 from .growing import WeightedRows
 
 MOST_MEANS = 16  # for one column
+FEW_CLASSES = 8
+COMMON_ROWS = 20  # a level with fewer is rare
 PRIOR_ROWS = 3  # a level's mean is that of its rows and of this many more, which have the mean of all
 CLIPPED = 1000  # one in this many targets at either end is clipped, lest an outlier decide every level's prior
 
@@ -38,6 +40,12 @@ class Channel(NamedTuple):
         return (targets[self.output].astype(np.float64).clip(low, high) - low) / (high - low or 1)
 
 
+def needs_means(category: Category, classes: tuple[Array, ...]) -> bool:
+    """Beyond a set's size. A set follows one class at a time, which is also too slow a way through many of both."""
+    n_levels, n_classes = len(category.levels), max(map(len, classes), default=0)
+    return n_levels > SET_LEVELS or min(n_levels, n_classes) > FEW_CLASSES
+
+
 def fit_means(
     table: Table, categories: dict[int, Category], rows: WeightedRows, classes: tuple[Array, ...], executor: Executor
 ) -> Means:
@@ -49,15 +57,12 @@ def fit_means(
     weights = np.ones(n_rows) if rows.weights is None else download(rows.weights)
     weights = np.ceil(weights / weights.max() * 2.0 ** (52 - n_rows.bit_length()))
     channels = list(_class_channels(classes) if classes else _amount_channels(targets))
-    n_slots = {
-        column: 2 + (len(category.levels) if category.is_ordered else category.n_repeated)
-        for column, category in categories.items()
-    }
+    n_slots = {column: _count_levels(category, 2) + 2 for column, category in categories.items()}
     by_row = targets, weights, np.asarray(folds_of(range(n_rows), 0, np), np.int8)
     sums = executor.combine(_add_sums, executor.visit(table, _sum_levels, n_slots, channels, by_row=by_row))
     prior_weight = PRIOR_ROWS * weights.sum() / n_rows
     return {
-        column: _shrunk_means(level_sums, prior_weight, category)
+        column: _lookup(category, _shrunk_means(level_sums, prior_weight, category))
         for level_sums, (column, category) in zip(sums, categories.items(), strict=True)
     }
 
@@ -121,4 +126,18 @@ def _shrunk_means(sums: Array, prior_weight: float, category: Category) -> Array
         codes = np.arange(len(category.levels))
         for by_fold in means:  # a level without rows lies between its neighbours
             by_fold[-1, codes] = np.interp(codes, seen, by_fold[-1, seen])
-    return means[: len(means) if category.n_repeated else 0].astype(np.float32)
+    return means
+
+
+def _count_levels(category: Category, least_rows: int) -> int:
+    """Those that keep a place of their own, and come first."""
+    if category.is_ordered or len(category.levels) <= SET_LEVELS:
+        return len(category.levels)
+    return int(np.count_nonzero(category.counts >= least_rows))
+
+
+def _lookup(category: Category, means: Array) -> Array:
+    """The code, and then the means unless no level has two rows."""
+    codes = np.minimum(np.arange(means.shape[2], dtype=np.float64), _count_levels(category, COMMON_ROWS))
+    codes[-1] = np.nan
+    return np.stack([np.broadcast_to(codes, means.shape[1:]), *(means if len(codes) > 2 else ())], dtype=np.float32)

@@ -99,7 +99,7 @@ def test_a_known_level_that_a_node_lacks_goes_with_most_levels(device, n_missing
 def test_a_training_row_has_its_levels_shrunk_mean_over_the_other_folds():
     X, y = shops(70, 700, 2)
     model = forest(2, 1).fit(X, y)
-    [[by_fold]], levels = model.forest_.means.values(), model.forest_.columns[1][1]
+    [[_, by_fold]], levels = model.forest_.means.values(), model.forest_.columns[1][1]
     folds = folds_of(range(700), 0, np)
     assert np.bincount(folds).min() > 110
     for fold, code in itertools.product(range(FOLDS + 1), [0, 35]):
