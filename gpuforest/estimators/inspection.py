@@ -1,10 +1,12 @@
 """The forests' methods that look inside them."""
 
 from collections.abc import Callable
+from inspect import isfunction
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.backend import Backend, Result
@@ -19,6 +21,7 @@ from ..model.fitted import output_classes
 from ..prediction.dispatch import run_on_rows
 from ..runtime.devices import cpu_backend
 from ..runtime.progress import Progress
+from ..training.out_of_bag.metrics import is_scorer_name
 from ..training.out_of_bag.replay import Bags
 from ..training.sampling import draw_seeds
 from .base import BaseTrees
@@ -35,23 +38,36 @@ class Inspection(BaseTrees):
 
         return run_on_rows(self, self._read_rows(X), run)
 
-    def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = 0) -> PermutationImportance:
+    def oob_permutation_importance(
+        self, X: Any, y: Any, *, scoring: Any = None, random_state: Any = 0
+    ) -> PermutationImportance:
         """How much a tree's error on the rows that it never drew grows, on average, when a feature is shuffled.
 
-        X and y must be the training data. `random_state` seeds the shuffles.
+        X and y must be the training data. `scoring` is a scikit-learn scorer or its name, such as "roc_auc", whose
+        fall is measured in place of the error. `random_state` seeds the shuffles. Raises ValueError if uneven weights
+        left too few rows of some kind out of bag.
         """
+        if not (scoring is None or callable(scoring) or is_scorer_name(scoring)):
+            raise ValueError(
+                f"scoring must be None, a scorer, or one of sklearn.metrics.get_scorer_names(). Got {scoring!r}."
+            )
+        if isfunction(scoring) and scoring.__module__.startswith("sklearn.metrics"):
+            raise ValueError(f"scoring={scoring.__name__} is a metric. Wrap it in sklearn.metrics.make_scorer.")
+        scorer = get_scorer(scoring)
 
         def job(table: Table, backend: Backend, progress: Progress) -> PermutationImportance:
             bags = Bags(self, table, y, backend)
             names = np.array(getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])]), object)
-            return permutation_importance(bags, names, draw_seeds(random_state, bags.forest.n_trees), progress)
+            seeds = draw_seeds(random_state, bags.forest.n_trees)
+            return permutation_importance(bags, names, seeds, scorer, progress)
 
         return self._answer(X, job)
 
     def oob_curve(self, X: Any, y: Any) -> OutOfBagCurve:
         """The out-of-bag error after each tree, with the trees' strength and mean correlation.
 
-        X and y must be the training data.
+        X and y must be the training data. Raises ValueError if uneven weights left too few rows of some kind out
+        of bag.
         """
         return self._answer(X, lambda table, backend, shown: out_of_bag_curve(Bags(self, table, y, backend), shown))
 

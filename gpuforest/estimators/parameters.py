@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from gpuforest_kernels.layout import MAX_LEVELS
 
 from ..model.criteria import CRITERIA
+from ..training.out_of_bag.metrics import is_scorer_name
 from ..training.settings import Settings, is_flag, is_whole
 
 
@@ -71,7 +72,10 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "None, an int of at least 1, or a positive float",
         lambda value: value is None or is_whole(value, 1) or _is_fraction(value, float(np.finfo(float).max)),
     ),
-    "oob_score": ("True, False or a function metric(y, predicted)", lambda value: is_flag(value) or callable(value)),
+    "oob_score": (
+        "True, False, a function metric(y, predicted), or one of sklearn.metrics.get_scorer_names()",
+        lambda value: is_flag(value) or callable(value) or is_scorer_name(value),
+    ),
     "n_jobs": ("None or an int other than 0", lambda value: value is None or (is_whole(value) and value != 0)),
     "random_state": (
         "None, an int from 0 to 2**32 - 1, or a numpy.random.RandomState",
@@ -89,8 +93,12 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 def check_values(estimator: Any, *names: str) -> None:
     for name in names:
-        allowed, accepts = _ALLOWED[name]
-        if not accepts(getattr(estimator, name)):
+        (allowed, accepts), value = _ALLOWED[name], getattr(estimator, name)
+        if name in getattr(estimator, "_automatic", ()):
+            allowed = f"'auto', {allowed}"
+            if _matches(value, "auto"):
+                continue
+        if not accepts(value):
             raise _refusal(estimator, name, allowed)
 
 

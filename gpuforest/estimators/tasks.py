@@ -18,7 +18,8 @@ from ..runtime import devices
 from ..runtime.devices import HOST
 from ..training.fit import Fit
 from ..training.out_of_bag import scores
-from ..training.settings import Settings
+from ..training.out_of_bag.metrics import metric_name
+from ..training.settings import Settings, is_flag
 from .base import BaseTrees
 
 
@@ -36,9 +37,10 @@ class Classifier(ClassifierMixin, BaseTrees):
         counts = [len(labels) for labels in classes]
         attributes = {"classes_": _one_or_all(classes), "n_classes_": _one_or_all(counts)}
         if fit.out_of_bag:
-            votes, codes, has_weight = fit.out_of_bag
+            votes, codes = fit.out_of_bag
             shares = class_shares(votes, fit.forest, classes, HOST)
-            attributes["oob_score_"] = scores.accuracy(shares, codes, has_weight, classes, settings.oob_score)
+            score = scores.score_classes(shares, codes, classes, fit.history, settings.oob_score)
+            attributes |= score_attributes(score, settings.oob_score)
             padded = (np.pad(output, [(0, 0), (0, max(counts) - output.shape[1])]) for output in shares)
             attributes["oob_decision_function_"] = np.stack(list(padded), axis=2) if len(shares) > 1 else shares[0]
         return attributes
@@ -88,14 +90,19 @@ class Regressor(RegressorMixin, BaseTrees):
     def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
         if not fit.out_of_bag:
             return {}
-        score = scores.r2(*fit.out_of_bag, settings.oob_score)
-        return {"oob_prediction_": as_given(fit.out_of_bag.votes), "oob_score_": score}
+        score = scores.score_amounts(*fit.out_of_bag, fit.history, settings.oob_score)
+        return {"oob_prediction_": as_given(fit.out_of_bag.votes)} | score_attributes(score, settings.oob_score)
 
     def predict(self, X: Any) -> Array:
         """The mean over the trees of the mean target in the row's leaf."""
         if (votes := few_votes(self, X)) is not None:
             return as_given(votes)
         return self._predict(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+
+
+def score_attributes(score: float, metric: Any) -> dict[str, Any]:
+    """With the name of any metric but the default. A model file keeps that, and not a function."""
+    return {"oob_score_": score} | ({} if is_flag(metric) else {"_oob_metric_": metric_name(metric)})
 
 
 def _one_or_all(per_output: list[Any]) -> Any:

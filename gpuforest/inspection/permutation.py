@@ -1,6 +1,6 @@
 """Breiman's importance: how much a tree's out-of-bag error grows when one feature is shuffled among those rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,16 @@ import numpy as np
 from gpuforest_kernels.host.permutation import list_detours
 from gpuforest_kernels.layout import Array
 
+from ..prediction.voting import class_shares
 from ..runtime.blocks import slices
+from ..runtime.devices import HOST
 from ..runtime.progress import Goal, Progress
+from ..training.out_of_bag.chances import TooFewOutOfBag
+from ..training.out_of_bag.metrics import Predictions, apply_scorer
 from ..training.out_of_bag.replay import Bags
+from ..training.out_of_bag.scores import of_scored
+
+Scorer = Callable[..., float]
 
 # Rows x features whose detours are listed at a time.
 LISTED_CELLS = 2**20
@@ -19,46 +26,117 @@ THREADED_CELLS = 30_000
 
 
 class PermutationImportance(NamedTuple):
-    """In the units of the error: the share of rows misclassified, or the mean squared error."""
+    """The rise in the share of rows misclassified or in the mean squared error, or the fall in a chosen score."""
 
     importances_mean: Array  # per feature
     standard_errors: Array  # of that mean, over the trees
     feature_names: Array
-    importances: Array  # features x trees. NaN for a tree that drew every row
+    importances: Array  # features x trees. NaN for a tree that left out too few rows
 
 
-def permutation_importance(bags: Bags, names: Array, seeds: Array, progress: Progress) -> PermutationImportance:
+class _Exchanges(NamedTuple):
+    """Some of a tree's out-of-bag rows, each with one feature's value taken from its donor."""
+
+    places: Array  # among those rows
+    features: Array
+    votes: Array  # of the tree, after the exchange
+
+
+def permutation_importance(
+    bags: Bags, names: Array, seeds: Array, scorer: Scorer | None, progress: Progress
+) -> PermutationImportance:
     """`seeds` has one for each tree's shuffle."""
     on_host, n_trees = bags.backend.download(bags.block), bags.forest.n_trees
+    weights, seldom_classes = bags.ballot_weights(), bags.chances.seldom_classes()
+
+    def measure(tree: int) -> Array:
+        rows = bags.left_out(tree)
+        if not len(rows):
+            return np.full(len(names), np.nan)
+        donors = draw_donors(rows, seeds[tree], None if weights is None else len(on_host))
+        votes = _unchanged_votes(bags, tree, rows)
+        exchanges = _exchange(bags, tree, on_host, rows, donors)
+        if scorer is None:
+            return _rises_in_error(bags, rows, votes, exchanges, weights)
+        return _falls_in_score(bags, rows, votes, exchanges, scorer, seldom_classes)
+
     each = bags.backend.map if on_host.size > THREADED_CELLS else map
-    per_tree = each(lambda tree: _rises_in_error(bags, on_host, tree, seeds[tree]), range(n_trees))
-    importances = np.stack(list(progress.track(per_tree, Goal("shuffled features in", n_trees, "trees"))), axis=1)
-    known = importances[:, ~np.isnan(importances[0])]
+    per_tree = progress.track(each(measure, range(n_trees)), Goal("shuffled features in", n_trees, "trees"))
+    importances = np.stack(list(per_tree), axis=1)
+    is_known = ~np.isnan(importances).any(axis=0)
+    if not is_known.any():
+        raise TooFewOutOfBag("No tree left out rows enough, and of every class, for this scoring")
+    if weights is not None and scorer is None:
+        importances *= np.count_nonzero(is_known)  # from each tree's part of the mean
+    known = importances[:, is_known]
     spreads = known.std(axis=1, ddof=1) if known.shape[1] > 1 else np.full(len(names), np.nan)
     return PermutationImportance(known.mean(axis=1), spreads / known.shape[1] ** 0.5, names, importances)
 
 
-def draw_donors(rows: Array, seed: int) -> Array:
-    """The row whose value each one takes. A tree shuffles every feature alike, one at a time."""
-    return np.random.default_rng(seed).permutation(rows)
+def draw_donors(rows: Array, seed: int, n_rows: int | None = None) -> Array:
+    """The row whose value each one takes. A tree shuffles every feature alike, one at a time.
+
+    Under uneven weights `rows` lack the heavy rows' values, so the donors come from all `n_rows`.
+    """
+    random = np.random.default_rng(seed)
+    return random.permutation(rows) if n_rows is None else random.permutation(n_rows)[: len(rows)]
 
 
-def _rises_in_error(bags: Bags, on_host: Array, tree: int, seed: int) -> Array:
-    rows = bags.left_out(tree)
-    n_features = bags.forest.n_features
-    upload = bags.backend.upload
-    if not len(rows):
-        return np.full(n_features, np.nan)
-    donors, rises = draw_donors(rows, seed), np.zeros(n_features)
+def _unchanged_votes(bags: Bags, tree: int, rows: Array) -> Array:
+    blocks = slices(len(rows), LISTED_CELLS // bags.forest.n_features)
+    return np.concatenate([bags.votes(tree, bags.take(rows[some])) for some in blocks])
+
+
+def _exchange(bags: Bags, tree: int, on_host: Array, rows: Array, donors: Array) -> Iterator[_Exchanges]:
+    n_features, upload = bags.forest.n_features, bags.backend.upload
     for some in slices(len(rows), LISTED_CELLS // n_features):
         original, given = on_host.take(rows[some], axis=0), on_host.take(donors[some], axis=0)
-        errors = bags.errors(bags.votes(tree, upload(original)), rows[some])
         for places, features in _detours(bags, tree, original, given):
-            changed = rows[some].take(places)
-            block, values = bags.take(changed), given.ravel().take(places * n_features + features)
+            block, values = bags.take(rows[some].take(places)), given.ravel().take(places * n_features + features)
             block.ravel()[upload(np.arange(0, block.size, n_features) + features)] = upload(values)
-            np.add.at(rises, features, bags.errors(bags.votes(tree, block), changed) - errors.take(places))
-    return rises / len(rows)
+            yield _Exchanges(places + some.start, features, bags.votes(tree, block))
+
+
+def _rises_in_error(
+    bags: Bags, rows: Array, votes: Array, exchanges: Iterator[_Exchanges], weights: Array | None
+) -> Array:
+    """Per feature: the mean over the rows, or the sum by their `Bags.ballot_weights`."""
+    errors, rises = bags.errors(votes, rows), np.zeros(bags.forest.n_features)
+    for places, features, changed_votes in exchanges:
+        changed = rows.take(places)
+        changes = bags.errors(changed_votes, changed) - errors.take(places)
+        np.add.at(rises, features, changes if weights is None else changes * weights.take(changed))
+    return rises / len(rows) if weights is None else rises
+
+
+def _falls_in_score(
+    bags: Bags, rows: Array, votes: Array, exchanges: Iterator[_Exchanges], scorer: Scorer, seldom_classes: list[Array]
+) -> Array:
+    """Per feature. NaN if the rows lack a class that is seldom out, or any class where probabilities are scored."""
+    forest, actual = bags.forest, bags.targets[rows]
+    unknown = np.full(forest.n_features, np.nan)
+    absent = [np.bincount(actual[:, output], None, len(labels)) == 0 for output, labels in enumerate(bags.classes)]
+    if any((is_absent & is_seldom).any() for is_absent, is_seldom in zip(absent, seldom_classes, strict=True)):
+        return unknown
+    has_shares = bool(bags.classes) and not any(is_absent.any() for is_absent in absent)
+    weights = of_scored(bags.chances.weights(np.bincount(rows, None, len(bags.targets)) > 0, 1), rows)
+
+    def score(some_votes: Array) -> float:
+        shares = class_shares(some_votes, forest, bags.classes, HOST) if has_shares else []
+        return apply_scorer(scorer, Predictions(actual, bags.predictions(some_votes), weights, bags.classes, shares))
+
+    try:
+        unchanged = score(votes)
+    except TooFewOutOfBag:
+        return unknown
+    falls = np.zeros(forest.n_features)
+    if blocks := list(exchanges):
+        places, features, changed_votes = map(np.concatenate, zip(*blocks, strict=True))
+        for feature in np.unique(features):
+            shuffled, chosen = votes.copy(), features == feature
+            shuffled[places[chosen]] = changed_votes[chosen]
+            falls[feature] = unchanged - score(shuffled)
+    return falls
 
 
 def _detours(bags: Bags, tree: int, original: Array, given: Array) -> Iterator[Array]:

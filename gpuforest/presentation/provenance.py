@@ -14,8 +14,10 @@ from ..data.tables import Table
 from ..prediction.voting import average_votes, class_shares, find_leaves
 from ..runtime.devices import cpu_backend
 from ..runtime.progress import Progress
+from ..training.out_of_bag.chances import TooFewOutOfBag
 from ..training.out_of_bag.replay import Bags, RunningVotes, ballots
-from .summary import has_bags
+from ..training.out_of_bag.scores import of_scored
+from .summary import has_bags, predicts_quantiles
 
 CHECKED_TREES = 16
 LUCKY_ROWS = 30  # a good model may well get this many new rows right
@@ -37,6 +39,8 @@ class Scored(NamedTuple):
     standing: Standing
     actual: Array  # amounts, or places among the classes with -1 for any other label
     predicted: Array  # amounts, or rows x classes of shares
+    weights: Array | None = None  # how many rows each stands for, if heavy rows are seldom out of bag
+    has_fine_shares: bool = True  # whether the shares can be scored as probabilities
 
 
 OUT_OF_BAG = Standing(
@@ -64,8 +68,7 @@ def score_honestly(model: Any, table: Table, actual: Array, is_vouched: bool) ->
     if (scored := _out_of_bag(model, table, actual)) is not None:
         return scored
     predicted = _present(model, average_votes(model.forest_, table, cpu_backend(model.n_jobs)))
-    has_reference = hasattr(model, "oob_score_") and not hasattr(model, "_oob_metric_")
-    too_good = _beats_out_of_bag(model, actual, predicted) if has_reference else _never_errs(actual, predicted)
+    too_good = _beats_out_of_bag(model, actual, predicted) if _has_reference(model) else _never_errs(actual, predicted)
     signs = f"{_has_same_size(model, table) or _fills_every_leaf(model, table)} {too_good}".strip()
     if not signs:
         return Scored(_VOUCHED if is_vouched else _UNPROVEN, actual, predicted)
@@ -100,7 +103,21 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
     for rows, votes in ballots(bags, Progress(False, "cpu"), "scored"):
         running.add(rows, votes)
     rows, kept = np.flatnonzero(running.weights), model._history_["kept"]
-    return Scored(OUT_OF_BAG, actual[rows if kept is None else kept[rows]], _present(model, running.means(rows)))
+    votes, row_errors, n_trees = running.means(rows), np.zeros(len(bags.targets)), model.forest_.n_trees
+    row_errors[rows] = bags.errors(votes, rows)
+    actual, predicted = actual[rows if kept is None else kept[rows]], _present(model, votes)
+    try:
+        weights = of_scored(running.row_weights(row_errors, n_trees), rows)
+    except TooFewOutOfBag as shortfall:
+        reason = f"These are the training rows. {shortfall} Or give new rows."
+        return Scored(Standing("Not scored: too few rows out of bag", reason, "doubted"), actual[:0], predicted[:0])
+    return Scored(OUT_OF_BAG, actual, predicted, weights, bags.chances.have_fine_shares(n_trees))
+
+
+def _has_reference(model: Any) -> bool:
+    """Whether `oob_score_` is the accuracy or the R² of the trees' mean vote."""
+    is_default = not hasattr(model, "_oob_metric_") and not predicts_quantiles(model)
+    return is_default and not np.isnan(getattr(model, "oob_score_", np.nan))
 
 
 def _has_same_size(model: Any, table: Table) -> str:

@@ -53,12 +53,16 @@ def summarise(model: Any, top: int = TOP_FEATURES) -> Summary:
     check_is_fitted(model)
     facts = {"Task": _task(model), "Data": _data(model), "Device": _device(model), "Trees": _trees(model)}
     facts |= {"Settings": _settings(model), "Out of bag": _out_of_bag(model)}
+    if predicts_quantiles(model):
+        facts["Mean"] = "importances, pictures, and a report's scores and plots describe the mean, not the quantiles"
     return Summary(type(model).__name__, facts, rank_features(model, top))
 
 
 def _task(model: Any) -> str:
     classes, n_outputs = class_names(model), getattr(model, "n_outputs_", 1)
     task = "classification" if classes else "regression"
+    if predicts_quantiles(model):
+        task = f"quantile regression at {shortened(printable(model.default_quantiles), NAME_WIDTH)}"
     if hasattr(model, "target_name_"):
         task += f" of '{shortened(printable(model.target_name_), NAME_WIDTH)}'"
     if n_outputs > 1:
@@ -118,8 +122,14 @@ def _out_of_bag(model: Any) -> str:
         return "no score, since no row was left out of a tree"
     if not hasattr(model, "oob_score_"):
         return "not scored in the fit, which needs oob_score=True"
+    if np.isnan(model.oob_score_):
+        return "no score, since too few rows of some kind were out of bag"
     metric = printable(getattr(model, "_oob_metric_", "accuracy" if hasattr(model, "classes_") else "R2"))
     return f"{metric} {model.oob_score_:.4f}"
+
+
+def predicts_quantiles(model: Any) -> bool:
+    return not isinstance(getattr(model, "default_quantiles", "mean"), str)
 
 
 def has_bags(model: Any) -> bool:

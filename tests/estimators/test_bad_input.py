@@ -189,7 +189,7 @@ def test_bad_weights(model, bad, message, device):
         ("max_features", "'sqrt', 'log2', None", ["auto", 0, 1.5, [1]]),
         ("bootstrap", "True or False", ["yes", 1]),
         ("max_samples", "None, an int of at least 1, or a positive float", [0, 0.0, np.inf, "all"]),
-        ("oob_score", "True", ["accuracy"]),
+        ("oob_score", "True", ["acuracy", 1]),
         ("n_jobs", "None or an int other than 0", [0, 1.5]),
         ("random_state", "None, an int from 0", [-1, 2**32, "seed", np.random.default_rng(0)]),
         ("verbose", "a bool or an int", [-1, "loud"]),

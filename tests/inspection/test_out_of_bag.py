@@ -17,15 +17,17 @@ from gpuforest_kernels.cpu.backend import CpuBackend
 from tests.inspected_forests import CASES, CLASSIFIER, LABELS, REGRESSOR, WEIGHTS, X, Y, fitted, left_out, members
 
 every_case = pytest.mark.parametrize("name", CASES)
+equal_weights = pytest.mark.parametrize("name", [name for name in CASES if CASES[name][2] is None])
 both_methods = pytest.mark.parametrize("method", ["oob_permutation_importance", "oob_curve"])
 
 
-def error(model, predicted, y):
+def error(model, predicted, y, weights=None):
     predicted, y = (np.reshape(values, (len(y), -1)) for values in (predicted, y))
-    return (predicted != y).any(axis=1).mean() if is_classifier(model) else ((predicted - y) ** 2).mean()
+    errors = (predicted != y).any(axis=1) if is_classifier(model) else ((predicted - y) ** 2).mean(axis=1)
+    return np.average(errors, weights=weights)
 
 
-@every_case
+@equal_weights
 def test_importance_is_the_rise_in_each_trees_error(name, device, monkeypatch):
     monkeypatch.setattr(permutation, "LISTED_CELLS", 150)
     monkeypatch.setattr(permutation, "THREADED_CELLS", 0)
@@ -78,10 +80,10 @@ def test_the_curve_is_the_out_of_bag_error_of_each_smaller_forest(name, device):
     assert curve.n_trees.tolist() == [1, 2, 3, 4, 5, 6]
     assert curve.metric == ("misclassification rate" if is_classifier(model) else "mean squared error")
     for n_trees in 1, 3, 6:
-        score = lambda actual, predicted: error(model, predicted, actual)  # noqa: E731
+        score = lambda actual, predicted, sample_weight=None: error(model, predicted, actual, sample_weight)  # noqa: E731
         with warnings.catch_warnings(action="ignore"):  # some rows are in every bag
             smaller = clone(model).set_params(n_estimators=n_trees, oob_score=score, device="cpu").fit(X, y, weights)
-        assert curve.errors[n_trees - 1] == pytest.approx(smaller.oob_score_, abs=1e-12)
+        assert curve.errors[n_trees - 1] == pytest.approx(smaller.oob_score_, abs=1e-12, nan_ok=n_trees < 6)
 
 
 def margin_statistics(named, flags, y):

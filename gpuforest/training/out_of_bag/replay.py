@@ -1,6 +1,7 @@
 """The training rows, brought back to be scored by the trees that never drew them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
 from ...data.tables import EVERY, Table
-from ...model.fitted import Fitted
+from ...model.fitted import Fitted, output_classes
 from ...model.forest import Forest
 from ...model.training_record import count_draws
 from ...prediction.voting import winners
 from ...runtime.blocks import in_turns
 from ...runtime.devices import HOST
 from ...runtime.progress import Goal, Progress
+from .chances import Chances
 from .recognition import training_table, training_targets
 from .votes import accuracies_on_others
 
@@ -34,9 +36,34 @@ class Bags:
             raise ValueError(
                 "Every tree drew every row, so none is out of bag. Use more rows or a smaller max_samples."
             )
+        trained = zip(output_classes(model), self.forest.classes, strict=True)
+        self.classes = [labels[places] for labels, places in trained]  # the labels that `targets` stand for
+        self.chances = Chances(self.history, self.targets, self.classes)
+
+    @cached_property
+    def _n_voters(self) -> Array:
+        return sum(self._is_left_out(tree) for tree in range(self.forest.n_trees))
+
+    def ballot_weights(self) -> Array | None:
+        """For each row, the part of a mean over all trees' out-of-bag rows that one vote on it has.
+
+        None under equal weights, where each tree's rows are a fair sample. Raises TooFewOutOfBag if some kind of row
+        has too few votes.
+        """
+        if self.chances.are_equal:
+            return None
+        is_scored = self._n_voters > 0
+        self.chances.require_rows(is_scored, self.forest.n_trees)
+        weights = self.chances.weights(is_scored, self.forest.n_trees)
+        if weights is None:
+            weights = np.ones(len(is_scored))
+        return weights / weights.sum() / np.maximum(self._n_voters, 1)
 
     def left_out(self, tree: int) -> Array:
-        return np.flatnonzero(count_draws(self.history, tree, HOST) == 0)
+        return np.flatnonzero(self._is_left_out(tree))
+
+    def _is_left_out(self, tree: int) -> Array:
+        return count_draws(self.history, tree, HOST) == 0
 
     def take(self, rows: Array) -> Array:
         """A copy of these rows, on the device."""
@@ -79,7 +106,7 @@ class RunningVotes:
     def __init__(self, bags: Bags) -> None:
         self.bags = bags
         self.sums = np.zeros((len(bags.targets), bags.forest.n_votes))
-        self.weights = np.zeros(len(bags.targets))
+        self.weights: Array = np.zeros(len(bags.targets))
 
     def add(self, rows: Array, votes: Array) -> None:
         """One of the `ballots`."""
@@ -93,3 +120,15 @@ class RunningVotes:
 
     def means(self, rows: Array) -> Array:
         return self.sums.take(rows, axis=0) / self.weights.take(rows)[:, None]
+
+    def row_weights(self, row_errors: Array, n_trees: int) -> Array | None:
+        """As `Chances.weights`, given each row's error or 0. Raises TooFewOutOfBag where `oob_score_` is NaN."""
+        chances = self.bags.chances
+        if chances.are_equal:
+            return None
+        is_scored = self.weights > 0
+        chances.require_rows(is_scored, n_trees)
+        weights = chances.weights(is_scored, n_trees)
+        if not self.bags.classes:
+            chances.require_voters(row_errors, weights, n_trees)
+        return weights

@@ -22,7 +22,6 @@ class OutOfBag(NamedTuple):
 
     votes: Array  # each row's mean vote among the trees that never drew it, or NaN if there are none
     targets: Array
-    has_weight: Array
 
 
 def vote_out_of_bag(
@@ -54,11 +53,11 @@ def _add_weightless(
     forest: Forest, votes: Array, table: Table, targets: Targets, kept: Array, executor: Executor
 ) -> OutOfBag:
     """A row without weight is out of every bag."""
-    has_weight = np.full(table.shape[0], kept is None)
     if kept is not None:
+        has_weight = np.zeros(table.shape[0], np.bool_)
         has_weight[kept] = True
         others = table.on(executor.backend).only(executor.backend.upload(np.flatnonzero(~has_weight)))
         kept_votes, votes = votes, np.empty((table.shape[0], votes.shape[1]))
         votes[has_weight] = kept_votes
         votes[~has_weight] = votes_of_all(forest, others, executor)
-    return OutOfBag(votes, executor.backend.download(targets.values), has_weight)
+    return OutOfBag(votes, executor.backend.download(targets.values))
