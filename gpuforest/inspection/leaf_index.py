@@ -1,6 +1,6 @@
 """An index from each leaf to the rows that end there. It takes memory in proportion to rows x trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpuforest_kernels.layout import Array
 
 from ..data.tables import Table
 from ..model.forest import Forest
+from ..model.leaves import dense_shares
 from ..prediction.voting import find_leaves
 from ..runtime.blocks import slices
 from ..runtime.progress import Goal, Progress
@@ -21,6 +22,29 @@ TASK_LEAVES, TASK_MEMBERS = 2**17, 2**26
 def leaves_on_host(forest: Forest, table: Table, backend: Backend) -> Array:
     """Rows x trees."""
     return backend.download(find_leaves(forest.on(backend), range(forest.n_trees), table, backend))
+
+
+def leaf_means(forest: Forest, tree: int) -> Array:
+    """Nodes x outputs: a regression tree's votes. Only the leaves' rows mean anything."""
+    nodes = forest.tree_nodes(tree)
+    means, is_leaf = np.zeros((len(nodes), forest.n_outputs)), nodes["child"] < 0
+    means[is_leaf] = (
+        dense_shares(forest.trees, tree, forest.n_votes) if forest.has_shares else nodes["value"][is_leaf, None]
+    )
+    return means
+
+
+def means_at(forest: Forest, leaves: Array) -> Array:
+    """Rows x outputs: a regression's predictions for rows that end at `leaves`."""
+    return mean_over_trees((leaf_means(forest, tree) for tree in range(forest.n_trees)), leaves)
+
+
+def mean_over_trees(trees: Iterable[Array], leaves: Array) -> Array:
+    """Each tree has a row of values for each node. A leaf of -1 is left out, and a row with no other gets NaN."""
+    per_tree = zip(trees, leaves.T, strict=True)
+    sums = sum(np.where(reached[:, None] < 0, 0, values[reached]) for values, reached in per_tree)
+    n_trees = np.count_nonzero(leaves >= 0, axis=1)
+    return sums / np.where(n_trees > 0, n_trees, np.nan)[:, None]
 
 
 def group(forest: Forest, tree: int, leaves: Array, rows: Array) -> tuple[Array, Array]:

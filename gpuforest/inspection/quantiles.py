@@ -14,6 +14,7 @@ from ..model.forest import Forest
 from ..model.training_record import TrainingRecord, count_draws
 from ..runtime.devices import HOST
 from ..runtime.progress import Progress
+from ..training.located_rows import LocatedRows
 from .leaf_index import group, join, pool
 
 # The weights in a row's leaves are integers that add up to about this, so that their sums are exact.
@@ -30,17 +31,18 @@ class Index(NamedTuple):
 _indexes: WeakKeyDictionary[Forest, Index] = WeakKeyDictionary()
 
 
-def remember(
-    forest: Forest, history: TrainingRecord, leaves: Array, targets: Array, weights: Array | None
-) -> dict[str, Any]:
-    """What a model keeps of the training rows that have weight. With the bootstrap, weights act through the draws."""
+def remember(forest: Forest, history: TrainingRecord, rows: LocatedRows) -> dict[str, Any]:
+    """What a model keeps of the training rows that have weight. With the bootstrap, weights act through the draws.
+
+    A model without "trends" pools its targets, whatever `monotonic_cst` is. None of format 1 has any.
+    """
     kept = EVERY if history["kept"] is None else history["kept"]
     narrow = np.min_scalar_type(np.diff(forest.trees.node_starts).max())
     return {
-        "leaves": np.array(leaves[kept].T, narrow, order="C"),
-        "targets": np.array(targets[kept], np.float64),
-        "weights": None if weights is None or history["n_draws"] else np.array(weights[kept]),
-    }
+        "leaves": np.array(rows.leaves[kept].T, narrow, order="C"),
+        "targets": np.array(rows.targets[kept], np.float64),
+        "weights": None if rows.weights is None or history["n_draws"] else np.array(rows.weights[kept]),
+    } | ({"trends": rows.trends} if len(rows.trends) else {})
 
 
 def index_of(forest: Forest, history: TrainingRecord, training: dict[str, Any], cpu: Backend) -> Index:
@@ -56,20 +58,24 @@ def index_of(forest: Forest, history: TrainingRecord, training: dict[str, Any], 
 
     if forest not in _indexes:
         groups, weights = zip(*cpu.map(index_tree, range(forest.n_trees)), strict=True)
-        values, ranks = zip(*(np.unique(output, return_inverse=True) for output in training["targets"].T), strict=True)
         members = join(forest, list(groups), np.concatenate(weights))
-        _indexes[forest] = Index(members, list(values), [output.astype(np.int32) for output in ranks])
+        _indexes[forest] = with_targets(members, training["targets"])
     return _indexes[forest]
 
 
-def drop_in_bag(leaves: Array, history: TrainingRecord, cpu: Backend) -> None:
-    """Set the training rows' leaves to -1 in the trees that drew them."""
+def with_targets(members: Members, targets: Array) -> Index:
+    values, ranks = zip(*(np.unique(output, return_inverse=True) for output in targets.T), strict=True)
+    return Index(members, list(values), [output.astype(np.int32) for output in ranks])
 
-    def drop(tree: int) -> None:
-        drawn = np.flatnonzero(count_draws(history, tree, HOST) != 0)
-        leaves[drawn if history["kept"] is None else history["kept"][drawn], tree] = -1
 
-    list(cpu.map(drop, range(leaves.shape[1])))
+def out_of_bag_leaves(history: TrainingRecord, training: dict[str, Any], cpu: Backend, rows: Array = EVERY) -> Array:
+    """Rows that had weight x trees: their leaves, or -1 in the trees that drew them."""
+
+    def of_tree(tree: int) -> Array:
+        is_drawn = count_draws(history, tree, HOST)[rows] != 0
+        return np.where(is_drawn, -1, training["leaves"][tree, rows].astype(np.int32))
+
+    return np.stack(list(cpu.map(of_tree, range(len(training["leaves"])))), axis=1)
 
 
 def quantiles_at(index: Index, leaves: Array, levels: Array, cpu: Backend, progress: Progress) -> Array:

@@ -6,11 +6,15 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import mean_pinball_loss
+from sklearn.datasets import make_friedman1
+from sklearn.inspection import partial_dependence
+from sklearn.metrics import d2_pinball_score, mean_pinball_loss, r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuforest
 from gpuforest import RandomForestQuantileRegressor, RandomForestRegressor
+from gpuforest.data.partitions import join_parts, outline
+from gpuforest.estimators.parameters import read_settings
 from gpuforest.inspection import leaf_index as members
 from tests.inspected_forests import N_ROWS, WEIGHTS, X, Y
 
@@ -21,7 +25,6 @@ CASES = {
     "odds": ({"max_depth": 3, "max_samples": 0.5}, Y, WEIGHTS),
     "weights": ({"max_depth": 4, "max_features": 2, "bootstrap": False}, Y, WEIGHTS),
     "pruned": ({"max_leaf_nodes": 6}, Y, None),
-    "monotonic": ({"monotonic_cst": [1, 0, 0, 0], "min_samples_leaf": 3}, Y, None),
     "outputs": ({"min_samples_leaf": 3}, np.c_[Y, WEIGHTS], None),
 }
 
@@ -57,14 +60,14 @@ def test_quantiles_are_meinshausens(name, device, monkeypatch):
     model, (_, y, weights), rows = fit(name).set_params(device=device), CASES[name], X.assign(size=X["noise"])[:90]
     expected = dense_weights(model, rows, weights)
     assert_array_equal(model.predict(rows, LEVELS), by_definition(expected, y), strict=True)
-    if name != "monotonic":
-        assert_allclose(model.predict(rows, "mean"), expected @ y, atol=1e-9)
+    assert_allclose(model.predict(rows, "mean"), expected @ y, atol=1e-9)
     if model.bootstrap:
-        expected = by_definition(dense_weights(model, X, weights, out_of_bag=True), y)
-        assert_array_equal(model.predict(X, LEVELS, oob_score=True), expected)
+        expected = dense_weights(model, X, weights, out_of_bag=True)
+        assert_array_equal(model.predict(X, LEVELS, oob_score=True), by_definition(expected, y))
+        assert_allclose(model.predict(X, "mean", oob_score=True), expected @ y, atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:.*never out of bag")
+@pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:.*by their mean")
 def test_a_gpu_fits_the_same_model_and_answers_where_the_input_is(cuda):
     backend, rows = gpuforest.runtime.devices.open_gpu(None), X[["size", "noise"]].to_numpy(np.float32)
     on_cpu = RandomForestQuantileRegressor(20, max_depth=3, random_state=0, device="cpu").fit(rows, Y, WEIGHTS)
@@ -97,9 +100,11 @@ def test_shapes_and_defaults():
     assert_array_equal(model.predict(X), model.predict(X, quantiles=np.array([0.1, 0.9])))
     assert_array_equal(outputs.predict(X), outputs.predict(X, [0.5, 0.6])[:, :, 0], strict=True)
     assert model.predict(X, 0.3).shape == model.predict(X, [0.3]).shape == (N_ROWS,)
-    assert_array_equal(model.predict(X, "mean"), RandomForestRegressor(20, random_state=0).fit(X, Y).predict(X))
+    plain = RandomForestRegressor(20, min_samples_leaf=model.min_samples_leaf_, random_state=0).fit(X, Y)
+    assert_array_equal(model.predict(X, "mean"), plain.predict(X))
     assert RandomForestQuantileRegressor().get_params() == RandomForestRegressor().get_params() | {
-        "default_quantiles": 0.5
+        "default_quantiles": 0.5,
+        "min_samples_leaf": "auto",
     }
 
 
@@ -160,8 +165,131 @@ def test_out_of_bag_takes_only_the_training_rows_of_a_bootstrap():
         fit("plain").predict(X[::-1], oob_score=True)
     with pytest.raises(ValueError, match="bootstrap=False"):
         fit("weights").predict(X, oob_score=True)
-    with pytest.raises(ValueError, match="oob_prediction_"):
-        fit("plain").predict(X, "mean", oob_score=True)
+
+
+def coverage_and_loss(model, rows, y):
+    levels = [0.05, 0.5, 0.95]
+    predicted = model.predict(rows, levels)
+    loss = sum(mean_pinball_loss(y, some, alpha=level) for level, some in zip(levels, predicted.T, strict=True))
+    return np.mean((predicted[:, 0] <= y) & (y <= predicted[:, 2])), loss
+
+
+@pytest.mark.parametrize("n_rows", [200, 3000])
+@pytest.mark.parametrize("n_features", [1, 2, 10])
+def test_a_default_interval_holds_about_its_share(n_rows, n_features):
+    random = np.random.default_rng(0)
+    rows = random.random((n_rows + 3000, n_features))
+    y = 3 * rows[:, 0] + random.normal(size=len(rows))
+    model = RandomForestQuantileRegressor(random_state=0, device="cpu").fit(rows[:n_rows], y[:n_rows])
+    assert coverage_and_loss(model, rows[n_rows:], y[n_rows:])[0] == pytest.approx(0.9, abs=0.05)
+
+
+def test_leaves_stay_small_where_large_ones_would_cost_pinball_loss():
+    rows, y = make_friedman1(3000, noise=0.3, random_state=0)
+    default, small, large = (
+        RandomForestQuantileRegressor(50, min_samples_leaf=size, random_state=0, device="cpu").fit(
+            rows[:1000], y[:1000]
+        )
+        for size in ("auto", 1, 20)
+    )
+    losses = [coverage_and_loss(model, rows[1000:], y[1000:])[1] for model in (default, small, large)]
+    assert losses[0] < 1.03 * losses[1] and losses[0] < 0.9 * losses[2]
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_the_chosen_leaf_size_ignores_rows_without_weight_and_the_device(bootstrap, device):
+    padded, kept = np.where(WEIGHTS > 0, Y, 1e9), WEIGHTS > 0
+    model = RandomForestQuantileRegressor(8, bootstrap=bootstrap, max_depth=3, random_state=0, device=device)
+    expected = model.fit(X[:100], padded[:100], kept[:100]).predict(X, LEVELS)
+    model.set_params(device="cpu").fit(X[:100][kept[:100]], Y[:100][kept[:100]])
+    assert_array_equal(model.predict(X, LEVELS), expected)
+
+
+def test_a_warm_start_keeps_the_chosen_leaf_size():
+    model = fit("plain", n_estimators=7, warm_start=True)
+    size = model.min_samples_leaf_
+    model.set_params(n_estimators=20).fit(X, Y)
+    assert_array_equal(model.predict(X, LEVELS), fit("plain", min_samples_leaf=size).predict(X, LEVELS))
+
+
+@pytest.mark.parametrize("parameters", [{}, {"min_samples_leaf": 1}, {"bootstrap": False, "max_features": 1}], ids=str)
+def test_quantiles_obey_monotonic_cst_and_never_cross(parameters, tmp_path):
+    random = np.random.default_rng(0)
+    rows, new = random.random((2, 1500, 3))
+    y, new_y = (some[:, 0] - some[:, 1] + (0.1 + some[:, 0]) * random.normal(size=1500) for some in (rows, new))
+    model = RandomForestQuantileRegressor(30, monotonic_cst=[1, -1, 0], random_state=0, device="cpu", **parameters)
+    model.fit(rows, y).save(tmp_path / "model.gpf")
+    levels = sorted(LEVELS)
+    before = model.predict(new, levels)
+    assert (np.diff(before) >= 0).all()
+    assert_array_equal(gpuforest.load(tmp_path / "model.gpf").predict(new, 0.25), before[:, 2])
+    for step in [0.01, 0, 0], [0, -0.01, 0], [0.2, -0.1, 0]:
+        assert (model.predict(new + step, levels) >= before).all()
+    if not parameters:
+        assert coverage_and_loss(model, new, new_y)[0] == pytest.approx(0.9, abs=0.04)
+        widths = before[:, -2] - before[:, 1]
+        assert widths[new[:, 0] > 0.8].mean() > 1.5 * widths[new[:, 0] < 0.2].mean()
+
+
+def test_a_constrained_model_of_format_1_still_pools_its_targets():
+    model = fit("plain", monotonic_cst=[1, 0, 0, 0], min_samples_leaf=3)
+    del model._training_rows_["trends"], model.min_samples_leaf_
+    assert_array_equal(model.predict(X, LEVELS), by_definition(dense_weights(model, X, None), Y))
+
+
+@pytest.fixture
+def upper_quantile():
+    random = np.random.default_rng(0)
+    rows = random.random((800, 2)).astype(np.float32)
+    y = rows[:, 0] * random.normal(size=800)
+    return RandomForestQuantileRegressor(40, default_quantiles=0.9, random_state=0).fit(rows, y), rows, y
+
+
+def test_partial_dependence_is_of_the_quantile(upper_quantile):
+    model, rows, _ = upper_quantile
+    result = partial_dependence(model, rows, [0], grid_resolution=3)
+    assert_allclose(result["average"][0], 1.28 * result["grid_values"][0], atol=0.25)
+
+
+def test_what_can_only_be_of_the_mean_must_be_asked_for(upper_quantile):
+    model, rows, y = upper_quantile
+    calls = model.to_sklearn, model.to_treelite, lambda: model.shap_values(rows), lambda: model[0]
+    for call in *calls, lambda: model.expected_value_:
+        with pytest.raises(ValueError, match=r"trees' mean.*quantiles 0\.9.*default_quantiles='mean'"):
+            call()
+    for method in model.oob_curve, model.oob_permutation_importance:
+        with pytest.warns(UserWarning, match="by their mean"):
+            method(rows, y)
+    assert "describe the mean" in str(model.describe())
+
+    means = model.set_params(default_quantiles="mean").predict(rows[:20])
+    assert_allclose(model.to_sklearn().predict(rows[:20]), means)
+    assert_allclose(np.mean([tree.predict(rows[:20]) for tree in model], axis=0), means)
+    assert_allclose(model.expected_value_ + model.shap_values(rows[:20]).sum(axis=1), means)
+
+
+def test_shap_does_not_take_it_for_a_forest_of_means(upper_quantile):
+    with pytest.raises(ValueError, match="not yet supported"):
+        pytest.importorskip("shap").TreeExplainer(upper_quantile[0])
+
+
+@pytest.mark.parametrize("name", ["plain", "outputs"])
+@pytest.mark.parametrize("quantiles", [0.9, "mean", [0.1, 0.9]], ids=str)
+def test_the_out_of_bag_score_is_of_the_default_quantiles(name, quantiles):
+    model, y = fit(name, n_estimators=40, default_quantiles=quantiles, oob_score=True), CASES[name][1]
+    predicted = model.predict(X, oob_score=True)
+    assert_array_equal(model.oob_prediction_, predicted)
+    if isinstance(quantiles, list):
+        expected = np.mean([d2_pinball_score(y, predicted[..., k], alpha=q) for k, q in enumerate(quantiles)])
+    else:
+        expected = r2_score(y, predicted)
+    assert model.oob_score_ == pytest.approx(expected)
+
+
+def test_a_table_in_parts_is_refused():
+    model, parts = RandomForestQuantileRegressor(2), [X[:100], X[100:]]
+    with pytest.raises(ValueError, match="table in parts"):
+        model._fit(read_settings(model, "best"), join_parts(parts, list(map(outline, parts))), Y, None)
 
 
 def expected_failures(model):
