@@ -123,7 +123,8 @@ def _show_fit(model: Any, task: str, seconds: float) -> None:
     show("Device", f"{model.device_}, because {model.device_reason_}")
     show("Fit", f"{model.n_estimators:,} trees in {seconds:.2f} s")
     if model.oob_score:
-        show("Out of bag", f"{'accuracy' if task == 'classification' else 'R2'} {model.oob_score_:.4f}")
+        metric = getattr(model, "_oob_metric_", "accuracy" if task == "classification" else "R2")
+        show("Out of bag", f"{metric} {model.oob_score_:.4f}")
     importances = model.feature_importances_
     for place, index in enumerate(np.argsort(-importances, kind="stable")[:TOP_FEATURES]):
         show("" if place else "Importance", f"{importances[index]:.3f}  {model.feature_names_in_[index]}")

@@ -86,8 +86,6 @@ class BaseTrees(MultiOutputMixin, Estimator):
         (fit, classes), device, reason = run(job, settings, work, table.gpu)
         attributes = self._task_attributes(fit, classes, settings)
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
-        if callable(metric := settings.oob_score):  # a model file keeps its name, and not the function
-            attributes["_oob_metric_"] = str(getattr(metric, "__name__", "score"))
         attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
         return self._take(attributes, table)
 

@@ -17,8 +17,12 @@ class Confusion(NamedTuple):
     n_unmerged: int  # the first so many rows and columns are single classes
 
 
-def count_confusions(actual: Array, predicted: Array, names: list[str]) -> Confusion:
-    """Both are places among `names`, and -1 is a label that the model does not know. The rarest classes are merged."""
+def count_confusions(actual: Array, predicted: Array, names: list[str], weights: Array | None = None) -> Confusion:
+    """Both are places among `names`, and -1 is a label that the model does not know. The rarest classes are merged.
+
+    A row counts as its weight.
+    """
+    weights = np.ones(len(actual)) if weights is None else weights
     n_classes, is_known = len(names), actual >= 0
     n_kept = n_classes if n_classes <= MOST_CLASSES else MOST_CLASSES - 1
     kept = np.sort(np.argsort(-np.bincount(actual[is_known], minlength=n_classes), kind="stable")[:n_kept])
@@ -27,8 +31,8 @@ def count_confusions(actual: Array, predicted: Array, names: list[str]) -> Confu
 
     groups = np.append(np.full(n_classes, n_kept), len(columns))
     groups[kept] = np.arange(n_kept)
-    counts = np.zeros((len(rows), len(columns)), np.int64)
-    np.add.at(counts, (groups[actual], groups[predicted]), 1)
+    counts = np.zeros((len(rows), len(columns)))
+    np.add.at(counts, (groups[actual], groups[predicted]), weights)
     totals = counts.sum(axis=1)
-    recalls = np.bincount(groups[actual], actual == predicted, len(rows)) / np.where(totals, totals, np.nan)
-    return Confusion(rows, columns, counts, recalls, n_kept)
+    recalls = np.bincount(groups[actual], (actual == predicted) * weights, len(rows)) / np.where(totals, totals, np.nan)
+    return Confusion(rows, columns, np.rint(counts).astype(np.int64), recalls, n_kept)

@@ -80,10 +80,10 @@ def _score_parts(model: Any, scored: Scored) -> dict[str, Any]:
     actual, predicted, parts = (
         scored.actual,
         scored.predicted,
-        {"scores": write_scores(scored.actual, scored.predicted)},
+        {"scores": write_scores(scored.actual, scored.predicted, scored.weights, scored.has_fine_shares)},
     )
     if classes := class_names(model):
-        return parts | {"confusion": count_confusions(actual, predicted.argmax(axis=1), classes[0])}
+        return parts | {"confusion": count_confusions(actual, predicted.argmax(axis=1), classes[0], scored.weights)}
     drawings = plots.draw_residuals, plots.draw_residual_counts
     residuals = [_image(partial(draw, actual, predicted), PLOT_INCHES) for draw in drawings]
     return parts | {"residuals": residuals, "n_points": min(len(actual), plots.MOST_POINTS)}

@@ -21,6 +21,7 @@ from ..runtime.progress import Progress
 from .coding import OTHER_DATA, Data, code_data
 from .executor import Executor
 from .growing import Plan, join_forests
+from .located_rows import LocatedRows, locate_rows
 from .out_of_bag.stage import OutOfBag, vote_out_of_bag
 from .plan import make_plan
 from .sampling import draw_seeds
@@ -31,6 +32,7 @@ class Fit(NamedTuple):
     forest: Forest
     history: TrainingRecord
     out_of_bag: OutOfBag | None = None
+    located: LocatedRows | None = None
 
 
 def train(
@@ -39,8 +41,10 @@ def train(
     """Grow the trees that an `earlier` fit lacks, or all of them."""
     progress = Progress(bool(settings.verbose), executor.name)
     data = code_data(settings, table, targets, weights, earlier.forest if earlier else None, executor)
-    (forest, history, _), sampling = _bin_and_grow(settings, data, targets, earlier, progress, executor)
+    (forest, history, *_), sampling = _bin_and_grow(settings, data, targets, earlier, progress, executor)
     history["n_given"] = table.shape[0]  # with the rows that have no weight
+    if settings.locates_rows:
+        return Fit(forest, history, located=locate_rows(forest, data, targets, weights, executor.backend))
     if settings.voting != "weighted" and not settings.oob_score:
         return Fit(forest, history)
     forest, out_of_bag = vote_out_of_bag(settings, forest, history, sampling, data, targets, executor)

@@ -9,7 +9,7 @@ from ..data.tables import Table
 from ..data.targets import Targets
 from ..model.forest import Forest
 from ..prediction.voting import find_leaves
-from .settings import Settings, resolve_constraints
+from .coding import Data
 
 
 class LocatedRows(NamedTuple):
@@ -21,13 +21,25 @@ class LocatedRows(NamedTuple):
     trends: Array  # `monotonic_cst` for each of the forest's features. Empty if none is constrained
 
 
-def locate_rows(
-    settings: Settings, forest: Forest, table: Table, targets: Targets, weights: Array | None, backend: Backend
-) -> LocatedRows:
-    leaves = find_leaves(forest.on(backend, keep=False), range(forest.n_trees), table.on(backend), backend)
+def locate_rows(forest: Forest, data: Data, targets: Targets, weights: Array | None, backend: Backend) -> LocatedRows:
     return LocatedRows(
-        leaves=backend.download(leaves),
+        leaves=training_leaves(forest, data.given, data.table, backend),
         targets=backend.download(targets.values),
         weights=None if weights is None else backend.download(weights),
-        trends=resolve_constraints(settings, table, forest.n_classes, forest.n_outputs),
+        trends=data.constraints,
     )
+
+
+def training_leaves(forest: Forest, given: Table, trained_on: Table, backend: Backend) -> Array:
+    """Rows x trees, on the host. Rows with weight had their means from the other folds, and the rest are as new."""
+
+    def find(table: Table) -> Array:
+        model = forest.on(backend, keep=False)
+        return backend.download(find_leaves(model, range(forest.n_trees), table.on(backend), backend))
+
+    if trained_on.kept is None:
+        return find(trained_on)
+    leaves = find(given)
+    if forest.means:
+        leaves[backend.download(trained_on.kept)] = find(trained_on)
+    return leaves

@@ -45,6 +45,7 @@ class Settings:
     voting: str = "soft"
     warm_start: bool = False
     verbose: int = 0
+    locates_rows: bool = False  # whether the fit gives the leaves of its rows, in place of their out-of-bag votes
 
 
 def is_whole(value: Any, least: float = -math.inf, greatest: float = math.inf) -> bool:
