@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuforest_kernels.layout import Array
 
-from ..data.tables import Table, check_columns, read_table
+from ..data.schema import check_columns
+from ..data.tables import Table, read_table
 from ..model.fitted import output_classes
 from ..runtime.devices import HOST
 from .cluster import submit
@@ -80,9 +81,7 @@ def _by_partition(estimator: Any, X: Any, method: Callable[..., Array], example:
         result = dask.delayed(for_array)(dask.delayed(X, traverse=False), _send(estimator, client))
         return da.from_delayed(result, (n_rows, *width), meta=example[:0])
     X = by_rows(X)
-    is_named = isinstance(X, dd.DataFrame) and all(isinstance(name, str) for name in X.columns)
-    names = np.array(X.columns, object) if is_named else None
-    check_columns(Table(None, (1, X.shape[1]), np.float64, names), estimator)
+    check_columns(_outline(X), estimator)
     model = _send(estimator, client)
     if isinstance(X, dd.DataFrame):
         meta = _as_pandas(example, None)[:0].set_axis(X._meta.index)
@@ -90,6 +89,16 @@ def _by_partition(estimator: Any, X: Any, method: Callable[..., Array], example:
     axes: dict[str, Any] = {"new_axis": list(range(2, example.ndim))} if width else {"drop_axis": 1}
     chunks = X.chunks[0], *((size,) for size in width)
     return da.map_blocks(for_array, X, model, chunks=chunks, dtype=example.dtype, meta=example[:0], **axes)
+
+
+def _outline(X: Any) -> Table:
+    """A table with X's columns, from the rows that Dask makes up. It cannot know what a column of objects holds."""
+    if not isinstance(X, dd.DataFrame):
+        return Table(None, (1, X.shape[1]), np.float64)
+    sample = X._meta_nonempty.copy()
+    for label in sample.columns[sample.dtypes == np.dtype(object)]:
+        sample[label] = None
+    return read_table(sample)
 
 
 def _send(estimator: Any, client: Client | None) -> Any:

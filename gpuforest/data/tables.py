@@ -14,8 +14,8 @@ from gpuforest_kernels.layout import Array
 
 from ..model.level_means import Means, count_means, features_of_means, folds_of, look_up
 from ..runtime.devices import HOST, adopt, gpu_holding
-from ..runtime.warning import warn
-from .columns import as_matrix, read_all_series, read_array
+from .columns import Column, as_floats, as_matrix, read_all_series, read_array
+from .times import TIME_KINDS
 
 EVERY = slice(None)
 # A table goes to a GPU whole, which spares a second upload, if it takes at most this share of the free memory.
@@ -58,6 +58,8 @@ class Table:
     coded: dict[int, Array] = field(default_factory=dict)  # columns that stand in for those of 2-D `values`
     means: Means = field(default_factory=dict)
     first_row: int | None = None  # if these are training rows with weight: the first one's number among those
+    labels: list[Any] | None = None  # of a frame's columns, if they are not strings
+    times: dict[int, Any] = field(default_factory=dict)  # the columns that are seconds in `values`, as they came
 
     @property
     def n_columns(self) -> int:
@@ -72,7 +74,7 @@ class Table:
         return replace(self, shape=shape, means=means, first_row=first_row)
 
     def name(self, index: int) -> str | int:
-        return index if self.names is None else self.names[index]
+        return (self.labels[index] if self.labels else index) if self.names is None else self.names[index]
 
     def column(self, index: int) -> Any:
         """One whole column as it came, on the host."""
@@ -166,7 +168,7 @@ class Table:
 def _plain(piece: Any) -> Array:
     """Values that have a mask of their own become floats with NaN, a piece at a time."""
     if isinstance(piece, nw.Series):
-        return piece.cast(nw.Float64).to_numpy()
+        return as_floats(piece)
     if isinstance(piece, np.ma.MaskedArray):
         return np.ma.filled(piece.astype(np.float64), np.nan)
     return piece.toarray() if issparse(piece) else piece
@@ -178,6 +180,8 @@ def _block_dtype(pieces: list[Any], least: type = np.float32) -> type:
 
 
 def read_table(X: Any) -> Table:
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
     if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         table = _read_frame(nw.from_native(X, eager_only=True))
     elif nw.dependencies.is_polars_lazyframe(X):
@@ -196,7 +200,8 @@ def read_table(X: Any) -> Table:
         if X.dtype.kind in "biuf":
             table = Table(X, X.shape, _block_dtype([X]), gpu=gpu)
         else:
-            table = _from_columns([read_array(index, column) for index, column in enumerate(X.T)], X.shape)
+            columns = [Column(*read_array(index, column), column) for index, column in enumerate(X.T)]
+            table = _from_columns(columns, X.shape)
     refuse_empty(table.shape)
     return table
 
@@ -219,43 +224,18 @@ def _as_array(X: Any) -> Array:
 
 
 def _read_frame(frame: nw.DataFrame[Any]) -> Table:
-    is_text = [isinstance(name, str) for name in frame.columns]
+    labels = frame.columns
+    is_text = [isinstance(label, str) for label in labels]
     if any(is_text) and not all(is_text):
         raise TypeError("X's column names must be all strings or none. Use X.columns = X.columns.astype(str).")
-    names = np.array(frame.columns, object) if all(is_text) else None
+    naming: dict[str, Any] = {"names": np.array(labels, object)} if all(is_text) else {"labels": labels}
     if (matrix := as_matrix(frame)) is not None:
-        return Table(matrix, frame.shape, _block_dtype([matrix]), names)
-    return _from_columns(read_all_series(frame), frame.shape, names)
+        return Table(matrix, frame.shape, _block_dtype([matrix]), **naming)
+    return _from_columns(read_all_series(frame), frame.shape, **naming)
 
 
-def _from_columns(columns: list[tuple[str, Any]], shape: tuple[int, int], names: Array | None = None) -> Table:
-    kinds, values = tuple(kind for kind, _ in columns), [values for _, values in columns]
-    return Table(values, shape, _block_dtype(values), names, kinds=() if set(kinds) == {"number"} else kinds)
-
-
-def check_columns(table: Table, estimator: Any) -> None:
-    """Refuse a table whose columns are not those that the estimator was fitted on."""
-    owner, fitted = type(estimator).__name__, getattr(estimator, "feature_names_in_", None)
-    if fitted is not None and table.names is not None and not np.array_equal(fitted, table.names):
-        raise ValueError(_describe_mismatch(list(fitted), list(table.names)))
-    if table.shape[1] != estimator.n_features_in_:
-        expected = estimator.n_features_in_
-        raise ValueError(f"X has {table.shape[1]} features, but {owner} is expecting {expected} features as input.")
-    if fitted is not None and table.names is None:
-        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
-    if fitted is None and table.names is not None:
-        warn(f"X has feature names, but {owner} was fitted without feature names")
-
-
-def _describe_mismatch(fitted: list[str], given: list[str]) -> str:
-    """In scikit-learn's words, which its users search for, and with the names of columns that are out of order."""
-    unseen, absent = sorted(set(given) - set(fitted)), sorted(set(fitted) - set(given))
-    faults = {"Feature names unseen at fit time:": unseen, "Feature names seen at fit time, yet now missing:": absent}
-    if not unseen and not absent:
-        moved = [f"{name} is where {other} was" for name, other in zip(given, fitted, strict=True) if name != other]
-        faults = {"Feature names must be in the same order as they were in fit.": moved}
-    lines = ["The feature names should match those that were passed during fit."]
-    for heading, names in faults.items():
-        if names:
-            lines += [heading, *(f"- {name}" for name in names[:5]), *["- ..."] * (len(names) > 5)]
-    return "\n".join(lines) + "\n"
+def _from_columns(columns: list[Column], shape: tuple[int, int], **naming: Any) -> Table:
+    kinds, values = tuple(column.kind for column in columns), [column.values for column in columns]
+    times = {index: column.given for index, column in enumerate(columns) if column.kind in TIME_KINDS}
+    kinds = () if set(kinds) == {"number"} else kinds
+    return Table(values, shape, _block_dtype(values), kinds=kinds, times=times, **naming)

@@ -1,17 +1,24 @@
 """Check y and sample_weight, and turn them into numbers on the back end's device."""
 
+import datetime as dt
+import re
 from numbers import Real
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
 from ..runtime.devices import adopt, gpu_holding
+from ..runtime.warning import warn
+from .columns import NUMBERS
+from .distinct import is_missing
+from .levels import as_level
+from .times import DURATIONS, seconds, seconds_of_objects
 
 # Squared errors, and sums of weights, must stay finite.
 MAX_MAGNITUDE = 1e150
@@ -27,6 +34,42 @@ def as_given(values: Array) -> Array:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
+def _on_host(values: Any) -> Array:
+    """NumPy has no type for Polars' widest integers, and Arrow hands it some level for each null of a dictionary."""
+    if nw.dependencies.is_polars_series(values) or nw.dependencies.is_polars_dataframe(values):
+        frame = values.to_frame() if nw.dependencies.is_polars_series(values) else values
+        if any(dtype in (nw.Int128, nw.UInt128) for dtype in nw.from_native(frame).schema.dtypes()):
+            return np.array(frame.rows(), object).reshape(values.shape)
+    elif nw.dependencies.is_pyarrow_table(values) and values.num_columns:
+        return np.column_stack([_on_host(column) for column in values.columns])
+    elif nw.dependencies.is_pyarrow_chunked_array(values) and values.null_count:
+        return np.array(values.to_pylist(), object)
+    return np.asarray(values)
+
+
+def for_metrics(y: Any, are_labels: bool) -> Any:
+    """y as a fit reads it, in a form that scikit-learn's metrics can compare with predictions."""
+    if y is None or issparse(y) or np.ma.isMaskedArray(y) or gpu_holding(y) is not None:
+        return y
+    array = _on_host(y) if are_labels else _in_seconds(_on_host(y))
+    return _as_numbers(array.ravel()).reshape(array.shape) if array.dtype == object and array.size else array
+
+
+def _in_seconds(array: Array) -> Array:
+    """Durations and dates as in X, whatever unit they are stored in."""
+    if array.dtype.kind in "mM":
+        return seconds(array)
+    if array.dtype != object or not any(map(_is_time, np.ravel(array[:1]))):
+        return array
+    columns = array.reshape(len(array), -1).T
+    amounts = [seconds_of_objects(column) if _is_time(column[0]) else column for column in columns]
+    return np.column_stack(amounts).reshape(array.shape)
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, (*DURATIONS, dt.date, np.datetime64))
+
+
 def _read_array(values: Any, name: str, n_rows: int) -> Array:
     """Rows x columns, left on the device where it is."""
     if values is None:
@@ -35,7 +78,7 @@ def _read_array(values: Any, name: str, n_rows: int) -> Array:
         raise ValueError(f"A sparse {name} is not supported. Use {name}.toarray().")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop those rows.")
-    given, values = values, np.asarray(values) if gpu_holding(values) is None else adopt(values)
+    given, values = values, _on_host(values) if gpu_holding(values) is None else adopt(values)
     is_text_list = values.dtype.kind == "U" and isinstance(given, list | tuple)
     if is_text_list and any(label != label for label in np.array(given, object).flat):  # NumPy has made NaN into text
         raise ValueError(f"Input {name} contains NaN. Drop or mend such rows.")
@@ -53,6 +96,12 @@ def _read_array(values: Any, name: str, n_rows: int) -> Array:
 
 def _read_numbers(values: Any, name: str, n_rows: int, backend: Backend) -> Array:
     values = _read_array(values, name, n_rows)
+    if name == "y" and values.dtype.kind in "mM" and np.datetime_data(values.dtype) != ("s", 1):
+        warn(
+            f"y holds {values.dtype}, and is predicted in seconds. scikit-learn's metrics would read it in its own "
+            "unit, so pass seconds yourself, as with y.dt.total_seconds()."
+        )
+    values = _in_seconds(values)
     try:
         values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
     except (TypeError, ValueError) as error:
@@ -107,6 +156,7 @@ def narrowed(labels: Targets) -> Targets:
 
 
 def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
+    y = _as_numbers(y) if y.dtype == object else y
     if y.dtype.kind in "biuf" and y.itemsize <= 8 and y.dtype.isnative:
         y = backend.upload(y)
         if y.dtype.kind == "f":
@@ -124,6 +174,14 @@ def _code_labels(y: Array, backend: Backend) -> tuple[Array, Array]:
             )
             raise ValueError(f"Unknown label type: {kind}. A classifier needs classes; {mend}.")
     return classes, backend.upload(codes)
+
+
+def _as_numbers(labels: Array) -> Array:
+    """If that is what they all are. A frame's columns come as objects if they are nullable or of several types."""
+    if not isinstance(labels[0], NUMBERS) or any(is_missing(label) for label in set(labels.tolist())):
+        return labels
+    numbers = np.array(labels.tolist())
+    return numbers if numbers.dtype.kind in "biuf" and (numbers.astype(object) == labels).all() else labels
 
 
 def weigh_classes(
@@ -144,13 +202,26 @@ def weigh_classes(
             totals = np.bincount(backend.download(codes), host_weights, len(classes))
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
         else:
-            factors = compute_class_weight(given, classes=classes, y=classes)
+            factors = _class_factors(given, classes)
         if not ((factors >= 0) & (factors <= MAX_MAGNITUDE)).all():
             raise ValueError(f"class_weight must hold finite numbers of at least 0. Got {given!r}.")
         result = result * backend.upload(factors)[codes]
     if not 0 < float(result.max()) <= MAX_MAGNITUDE:
         raise ValueError("With class_weight, every row has a weight of zero, or some row's is too large.")
     return result
+
+
+def _class_factors(given: dict[Any, Any], classes: Array) -> Array:
+    """A class that is not given weighs 1. As in scikit-learn, the key 3 also serves for the label "3"."""
+    keys = [label if label in given else _as_integer(label) for label in classes]
+    absent = classes[[key not in given for key in keys]].tolist()
+    if absent and (spare := [key for key in given if key not in keys]):
+        raise ValueError(f"The classes, {absent}, are not in class_weight, and its keys {spare} are not in y.")
+    return np.array([given.get(key, 1) for key in keys], np.float64)
+
+
+def _as_integer(label: Any) -> Any:
+    return int(label) if isinstance(label, str | bytes) and re.fullmatch(r"[+-]?\d+", as_level(label)) else label
 
 
 def _code_objects(y: Array) -> tuple[Array, Array]:

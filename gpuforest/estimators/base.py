@@ -1,5 +1,6 @@
 """What every estimator shares: the way into a fit and into a prediction, and saving."""
 
+import inspect
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import MAX_ROWS, Array
 
-from ..data.tables import Table, check_columns, read_table
+from ..data.schema import check_columns
+from ..data.tables import Table, read_table
 from ..data.targets import Targets
 from ..inspection.impurity import impurity_importances
+from ..io.model_checks import MAX_COLUMNS
 from ..io.model_file import save
 from ..io.treelite_export import to_treelite
 from ..model.forest import Forest
@@ -38,6 +41,13 @@ class Estimator(Presentation, BaseEstimator):
         kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
         self.__dict__ = kept | attributes | names | {"n_features_in_": table.shape[1]}
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from before a parameter existed gets its default."""
+        super().__setstate__(state)
+        for name, parameter in inspect.signature(type(self).__init__).parameters.items():
+            if parameter.default is not parameter.empty and not hasattr(self, name):
+                setattr(self, name, parameter.default)
 
     def save(self, path: Any) -> None:
         """Write the fitted model to one file, atomically, for `gpuforest.load`. The file holds no pickle or code."""
@@ -76,6 +86,8 @@ class BaseTrees(MultiOutputMixin, Estimator):
         n_rows, n_features = table.shape
         if n_rows > MAX_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, and a forest takes at most {MAX_ROWS:,}. Fit on a sample.")
+        if n_features > MAX_COLUMNS:
+            raise ValueError(f"X has {n_features:,} columns, and a forest takes at most {MAX_COLUMNS:,}. Drop some.")
         earlier, max_features = self._earlier_fit(settings, table), feature_counts(settings, n_features)[1]
         work = devices.fit_work(n_rows, n_features, int(settings.n_estimators), max_features)
 
@@ -86,6 +98,8 @@ class BaseTrees(MultiOutputMixin, Estimator):
         (fit, classes), device, reason = run(job, settings, work, table.gpu)
         attributes = self._task_attributes(fit, classes, settings)
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
+        if not earlier:
+            attributes["_schema_"] = fit.schema
         attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
         return self._take(attributes, table)
 

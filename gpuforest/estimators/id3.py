@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.host import id3 as kernels
 from gpuforest_kernels.layout import MAX_LEVELS, MAX_ROWS, Array
 
-from ..data.categories import find_categories, learn_categories, with_categories
+from ..data.categories import Category, learn_categories, with_categories
 from ..data.matching import match_columns
-from ..data.tables import Columns, Table, check_columns, read_table
-from ..data.targets import read_labels, read_weights
+from ..data.schema import check_columns, describe, match_fitted
+from ..data.tables import Columns, Table, read_table
+from ..data.targets import for_metrics, read_labels, read_weights
 from ..io.model_file import storable
 from ..runtime.blocks import slices
 from ..runtime.devices import HOST
@@ -44,6 +45,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
     """One tree, grown on the CPU by information gain, with a branch for each level of a categorical column.
 
     Columns of strings, booleans or categories are categorical, and numbers and times are split at a threshold.
+    So is text that spells numbers, in a list or an array.
     Missing values get a branch of their own wherever training rows had them. A row for which a split has no branch,
     since no training row there had its level or lacked the value, stops and takes that node's class shares.
 
@@ -81,15 +83,18 @@ class ID3Classifier(ClassifierMixin, Estimator):
         check_values(self, "max_depth", "min_samples_split")
         table = _read(X)
         codes, outputs = read_labels(y, table.shape[0], HOST)
-        classes, labels = outputs[0], column_or_1d(codes, warn=np.ndim(np.asarray(y)) > 1)
+        classes, labels = outputs[0], column_or_1d(codes, warn=np.ndim(for_metrics(y, are_labels=True)) > 1)
         weights = read_weights(sample_weight, table.shape[0], HOST)
-        columns = _ascending_columns(table, weights)
+        flags = [index for index, kind in enumerate(table.kinds) if kind == "boolean"]
+        learnt = learn_categories(table, flags, None if weights is None else weights > 0)[1]
+        schema = describe(table) | {"recurring": tuple(at for at, category in learnt.items() if category.recurs)}
+        columns = _ascending_columns(table, learnt)
         categories = [None if levels is None else levels.tolist() for _, levels in columns]
-        table = match_columns(table, columns).on(HOST)
+        table = match_columns(table, columns, lenient=range(len(columns))).on(HOST)
         rows = _sort_rows(table, categories, labels, np.ones(len(labels)) if weights is None else weights)
         nodes, counts = self._grow(rows, len(classes))
 
-        fitted = dict(nodes_=nodes, counts_=counts, classes_=classes, categories_=categories)
+        fitted = dict(nodes_=nodes, counts_=counts, classes_=classes, categories_=categories, _schema_=schema)
         return self._take(fitted | {"kinds_": [kind for kind, _ in columns]}, table)
 
     def _grow(self, rows: kernels.Rows, n_classes: int) -> tuple[Array, Array]:
@@ -108,7 +113,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         table = _read(X)
         check_columns(table, self)
         levels = (None if categories is None else np.array(categories, object) for categories in self.categories_)
-        table = match_columns(table, tuple(zip(self.kinds_, levels, strict=True)), UNSEEN).on(HOST)
+        table = match_fitted(table, self, tuple(zip(self.kinds_, levels, strict=True)), UNSEEN).on(HOST)
         ends = np.empty(table.shape[0], np.intp)
         for rows in slices(len(ends), HOST.block_cells // table.shape[1]):
             values = np.asfortranarray(table.finite_block(rows), np.float64)
@@ -125,6 +130,10 @@ class ID3Classifier(ClassifierMixin, Estimator):
         """The most probable class."""
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose label is predicted."""
+        return super().score(X, for_metrics(y, are_labels=True), sample_weight)
 
     def node(self, number: int = 0) -> ID3Node:
         """A node of the tree, with names and levels in place of codes. The root is node 0."""
@@ -166,10 +175,10 @@ def _read(X: Any) -> Table:
     return read_table(np.asanyarray(X, object) if has_flags else X)
 
 
-def _ascending_columns(table: Table, weights: Array | None) -> Columns:
-    flags = [index for index, kind in enumerate(table.kinds) if kind == "boolean"]
-    categories = learn_categories(table, find_categories(table, flags), None if weights is None else weights > 0)[1]
-    columns = with_categories(table, categories).columns
+def _ascending_columns(table: Table, categories: dict[int, Category]) -> Columns:
+    """With only the levels that some row has. Each gets a branch, so an order that was declared is of no use."""
+    seen = {at: category._replace(levels=category.levels[category.counts > 0]) for at, category in categories.items()}
+    columns = with_categories(table, seen).columns
     for index, (_, levels) in enumerate(columns):
         if levels is not None and len(levels) > MAX_LEVELS:
             raise ValueError(

@@ -57,7 +57,7 @@ class Inspection(BaseTrees):
 
         def job(table: Table, backend: Backend, progress: Progress) -> PermutationImportance:
             bags = Bags(self, table, y, backend)
-            names = np.array(getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])]), object)
+            names = np.array(getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.n_columns)]), object)
             seeds = draw_seeds(random_state, bags.forest.n_trees)
             return permutation_importance(bags, names, seeds, scorer, progress)
 

@@ -30,7 +30,7 @@ from ..runtime.progress import Progress
 from ..runtime.warning import warn
 from ..training.executor import Runner, run_here
 from ..training.fit import Fit
-from ..training.located_rows import LocatedRows
+from ..training.located_rows import LocatedRows, training_leaves
 from ..training.out_of_bag.chances import MEND
 from ..training.out_of_bag.recognition import training_table
 from ..training.out_of_bag.scores import score_amounts
@@ -189,10 +189,11 @@ class RandomForestQuantileRegressor(Regressor, BaseForest):
             return super().predict(X)
 
         def job(table: Table, backend: Backend) -> list[Array]:
-            leaves = leaves_on_host(self.forest_, table, backend)
-            if oob_score:
-                training_table(self, table, backend)
-                leaves = self._only_out_of_bag(leaves)
+            trained_on = training_table(self, table, backend) if oob_score else None
+            if trained_on is None:
+                leaves = leaves_on_host(self.forest_, table, backend)
+            else:
+                leaves = self._only_out_of_bag(training_leaves(self.forest_, table, trained_on, backend))
                 if n_unknown := (leaves < 0).all(axis=1).sum():
                     warn(f"{n_unknown:,} rows were never out of bag, and get NaN. {MEND}")
             if levels is None:

@@ -10,7 +10,16 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
 from ..data.tables import Table
-from ..data.targets import Targets, as_given, narrowed, read_labels, read_targets, read_weights, weigh_classes
+from ..data.targets import (
+    Targets,
+    as_given,
+    for_metrics,
+    narrowed,
+    read_labels,
+    read_targets,
+    read_weights,
+    weigh_classes,
+)
 from ..model.fitted import output_classes
 from ..prediction.few_rows import few_votes
 from ..prediction.voting import average_votes, class_shares, deciding_votes, winners
@@ -75,6 +84,10 @@ class Classifier(ClassifierMixin, BaseTrees):
         trained = [labels[indices] for labels, indices in zip(output_classes(self), self.forest_.classes, strict=True)]
         return devices.take(np.concatenate(trained), found)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose every label is predicted."""
+        return super().score(X, for_metrics(y, are_labels=True), sample_weight)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -98,6 +111,10 @@ class Regressor(RegressorMixin, BaseTrees):
         if (votes := few_votes(self, X)) is not None:
             return as_given(votes)
         return self._predict(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with durations and dates in the seconds that `predict` gives."""
+        return super().score(X, for_metrics(y, are_labels=False), sample_weight)
 
 
 def score_attributes(score: float, metric: Any) -> dict[str, Any]:

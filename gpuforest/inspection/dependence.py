@@ -6,7 +6,8 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.host.statistics import add_dependence
 from gpuforest_kernels.layout import Array
 
-from ..data.levels import level_codes
+from ..data.matching import match_columns
+from ..data.tables import EVERY, read_table
 from ..model.forest import Forest
 from ..model.level_means import append_means
 from ..model.statistics import node_statistics
@@ -18,11 +19,8 @@ def partial_dependence(forest: Forest, grid: Array, features: Array, cpu: Backen
     The other features are averaged out by the training weight on each side of their splits.
     """
     rows = np.full((len(grid), forest.n_columns), np.nan)
-    for values, column in zip(np.array(grid, object).T, features, strict=True):
-        if forest.columns and (levels := forest.columns[column][1]) is not None:
-            codes = level_codes(levels.tolist())
-            values = [codes.get(value, np.nan) for value in values]
-        rows[:, column] = values
+    chosen = tuple(forest.columns[column] for column in features) if forest.columns else ()
+    rows[:, features] = match_columns(read_table(np.asarray(grid)), chosen).block(EVERY)
     points = np.ascontiguousarray(append_means(forest.means, rows)), np.array(forest.takes_sets)
     columns = np.where(np.isin(forest.sources, features), np.arange(forest.n_features), -1)
 

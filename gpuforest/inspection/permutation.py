@@ -8,6 +8,8 @@ import numpy as np
 from gpuforest_kernels.host.permutation import list_detours
 from gpuforest_kernels.layout import Array
 
+from ..model.forest import Forest
+from ..model.level_means import features_of_means
 from ..prediction.voting import class_shares
 from ..runtime.blocks import slices
 from ..runtime.devices import HOST
@@ -35,10 +37,10 @@ class PermutationImportance(NamedTuple):
 
 
 class _Exchanges(NamedTuple):
-    """Some of a tree's out-of-bag rows, each with one feature's value taken from its donor."""
+    """Some of a tree's out-of-bag rows, each with one column's value taken from its donor."""
 
     places: Array  # among those rows
-    features: Array
+    columns: Array
     votes: Array  # of the tree, after the exchange
 
 
@@ -91,21 +93,31 @@ def _exchange(bags: Bags, tree: int, on_host: Array, rows: Array, donors: Array)
     n_features, upload = bags.forest.n_features, bags.backend.upload
     for some in slices(len(rows), LISTED_CELLS // n_features):
         original, given = on_host.take(rows[some], axis=0), on_host.take(donors[some], axis=0)
-        for places, features in _detours(bags, tree, original, given):
-            block, values = bags.take(rows[some].take(places)), given.ravel().take(places * n_features + features)
-            block.ravel()[upload(np.arange(0, block.size, n_features) + features)] = upload(values)
-            yield _Exchanges(places + some.start, features, bags.votes(tree, block))
+        for places, columns in _detours(bags, tree, original, given):
+            block = bags.take(rows[some].take(places))
+            for changed, features in _features_of(bags.forest, columns):
+                values = given.ravel().take(places.take(changed) * n_features + features)
+                block.ravel()[upload(changed * n_features + features)] = upload(values)
+            yield _Exchanges(places + some.start, columns, bags.votes(tree, block))
+
+
+def _features_of(forest: Forest, columns: Array) -> Iterator[tuple[Array, Array | int]]:
+    """Positions among `columns`, with a feature that comes from each. A column's means are exchanged with it."""
+    yield np.arange(len(columns)), columns
+    for column, features in features_of_means(forest.means, forest.n_columns).items():
+        positions = np.flatnonzero(columns == column)
+        yield from ((positions, feature) for feature in features)
 
 
 def _rises_in_error(
     bags: Bags, rows: Array, votes: Array, exchanges: Iterator[_Exchanges], weights: Array | None
 ) -> Array:
     """Per feature: the mean over the rows, or the sum by their `Bags.ballot_weights`."""
-    errors, rises = bags.errors(votes, rows), np.zeros(bags.forest.n_features)
-    for places, features, changed_votes in exchanges:
+    errors, rises = bags.errors(votes, rows), np.zeros(bags.forest.n_columns)
+    for places, columns, changed_votes in exchanges:
         changed = rows.take(places)
         changes = bags.errors(changed_votes, changed) - errors.take(places)
-        np.add.at(rises, features, changes if weights is None else changes * weights.take(changed))
+        np.add.at(rises, columns, changes if weights is None else changes * weights.take(changed))
     return rises / len(rows) if weights is None else rises
 
 
@@ -114,7 +126,7 @@ def _falls_in_score(
 ) -> Array:
     """Per feature. NaN if the rows lack a class that is seldom out, or any class where probabilities are scored."""
     forest, actual = bags.forest, bags.targets[rows]
-    unknown = np.full(forest.n_features, np.nan)
+    unknown = np.full(forest.n_columns, np.nan)
     absent = [np.bincount(actual[:, output], None, len(labels)) == 0 for output, labels in enumerate(bags.classes)]
     if any((is_absent & is_seldom).any() for is_absent, is_seldom in zip(absent, seldom_classes, strict=True)):
         return unknown
@@ -129,21 +141,27 @@ def _falls_in_score(
         unchanged = score(votes)
     except TooFewOutOfBag:
         return unknown
-    falls = np.zeros(forest.n_features)
+    falls = np.zeros(forest.n_columns)
     if blocks := list(exchanges):
-        places, features, changed_votes = map(np.concatenate, zip(*blocks, strict=True))
-        for feature in np.unique(features):
-            shuffled, chosen = votes.copy(), features == feature
+        places, columns, changed_votes = map(np.concatenate, zip(*blocks, strict=True))
+        for column in np.unique(columns):
+            shuffled, chosen = votes.copy(), columns == column
             shuffled[places[chosen]] = changed_votes[chosen]
-            falls[feature] = unchanged - score(shuffled)
+            falls[column] = unchanged - score(shuffled)
     return falls
 
 
 def _detours(bags: Bags, tree: int, original: Array, given: Array) -> Iterator[Array]:
-    """Blocks of (places, features): the only exchanges that change a row's leaf, and so need another walk."""
+    """Blocks of (places, columns): the only exchanges that change a row's leaf, and so need another walk."""
     forest, found = bags.forest, np.empty((2, original.size + 1), np.int64)
     n_found = list_detours(
-        forest.tree_nodes(tree), forest.takes_sets, original, given, np.full(original.shape[1], -1), found
+        forest.tree_nodes(tree),
+        forest.takes_sets,
+        forest.sources,
+        original,
+        given,
+        np.full(original.shape[1], -1),
+        found,
     )
     if n_found:
         yield from (found[:, some] for some in slices(n_found, bags.backend.block_cells // original.shape[1]))

@@ -8,12 +8,15 @@ import numpy as np
 from gpuforest_kernels.host.id3 import LEAF
 from gpuforest_kernels.layout import MAX_ROWS, Array
 
+from ..data.schema import Schema
 from ..model.criteria import find_criterion
 from ..model.forest import Forest
 from ..model.level_means import FOLDS
 from ..model.training_record import TrainingRecord
 
 KINDS = "number", "boolean", "date", "datetime", "time", "duration", "category"
+# Nothing in a file need grow with its columns, so only a limit keeps a small one from claiming gigabytes of results.
+MAX_COLUMNS = 2**24
 
 
 def require(condition: Any, problem: str) -> None:
@@ -46,6 +49,7 @@ def _are_levels(values: Any) -> bool:
 def check_shape(forest: Forest) -> None:
     """All of a forest that its trees are checked against."""
     require(_is_integer(forest.n_features, 1) and _is_integer(forest.n_outputs, 1), "the model's shape is not valid")
+    require(forest.n_features <= MAX_COLUMNS, f"it claims {forest.n_features:,} columns, more than any fit takes")
     classes = forest.classes
     require(isinstance(classes, tuple) and len(classes) in (0, forest.n_outputs), "the classes do not fit the outputs")
     require(_is_integer(forest.criterion, 0), "the criterion is unknown")
@@ -58,14 +62,14 @@ def check_columns(forest: Forest) -> None:
     require(isinstance(means, dict) and all(map(_are_means, means.values())), "the levels' means are not valid")
     require(forest.n_columns > 0 and isinstance(forest.is_rounded, bool), "the model's shape is not valid")
     for indices in tuple(means), forest.ordered, forest.fine_columns:
-        is_valid = isinstance(indices, tuple) and all(_is_integer(at, 0, forest.n_columns - 1) for at in indices)
-        require(is_valid, "a column is unknown")
+        require(_are_columns(indices, forest.n_columns), "a column is unknown")
     require(isinstance(columns, tuple) and len(columns) in (0, forest.n_columns), "the columns do not fit the trees")
     for kind, levels in columns:
         require(kind in KINDS and (kind == "category") == (levels is not None), "a column is of an unknown kind")
         require(levels is None or (_is_vector(levels) and _are_levels(levels.tolist())), "some levels are not valid")
-    categories = {at for at, (_, levels) in enumerate(columns) if levels is not None}
-    require(categories.issuperset([*forest.ordered, *means]), "a column of numbers is treated as a category")
+    sizes = {at: len(levels) for at, (_, levels) in enumerate(columns) if levels is not None}
+    require(all(at in sizes for at in (*forest.ordered, *means)), "a column of numbers is treated as a category")
+    require(all(lookup.shape[2] <= sizes[at] + 2 for at, lookup in means.items()), "the means do not fit the levels")
 
 
 def _are_means(value: Any) -> bool:
@@ -92,27 +96,48 @@ def check_trees_model(model: Any, is_classifier: bool) -> None:
         counts = [len(output) for output in labels]
         require(all(map(within, forest.classes, counts)), "a class has no label")
         require(np.ravel(model.n_classes_).tolist() == counts, "the labels are miscounted")
-    _check_history(model._history_, forest.n_trees)
+    _check_history(model._history_, forest)
 
 
 def _check_names(model: Any) -> None:
     require(_is_integer(model.n_features_in_, 1), "the model's shape is not valid")
     if hasattr(model, "feature_names_in_"):
         require(_is_vector(model.feature_names_in_, None, model.n_features_in_), "the names do not fit the columns")
+    if hasattr(model, "_schema_"):
+        _check_schema(model._schema_, model.n_features_in_)
 
 
-def _check_history(history: TrainingRecord, n_trees: int) -> None:
+def _check_schema(schema: Schema, n_columns: int) -> None:
+    labels, zones = schema["labels"], schema["zones"]
+    require(labels is None or (isinstance(labels, tuple) and len(labels) == n_columns), "the names do not fit")
+    require(labels is None or _are_labels(labels), "the names are not valid")
+    require(isinstance(zones, dict) and all(isinstance(zone, str) for zone in zones.values()), "a zone is not valid")
+    for indices in tuple(zones), schema["empty"], schema["recurring"]:
+        require(_are_columns(indices, n_columns), "a column is unknown")
+
+
+def _are_labels(labels: tuple[Any, ...]) -> bool:
+    return all(_are_labels(label) if isinstance(label, tuple) else isinstance(label, Hashable) for label in labels)
+
+
+def _are_columns(indices: Any, n_columns: int) -> bool:
+    return isinstance(indices, tuple) and all(_is_integer(index, 0, n_columns - 1) for index in indices)
+
+
+def _check_history(history: TrainingRecord, forest: Forest) -> None:
     """A kernel replays the draws from it."""
     n_rows = history["n_rows"]
     kept = history["kept"]
     odds = history["odds"]
     require(_is_integer(n_rows, 1, MAX_ROWS) and _is_integer(history["n_draws"], 0, MAX_ROWS), "too many rows")
-    require(_is_vector(history["seeds"], np.int64, n_trees), "the seeds do not fit the trees")
+    require(_is_vector(history["seeds"], np.int64, forest.n_trees), "the seeds do not fit the trees")
     require(kept is None or _ascends(kept, np.integer, 0, n_rows), "the kept rows are not valid")
     require(_is_integer(history["n_given"], n_rows, MAX_ROWS), "the rows are miscounted")
     require(kept is None or kept[-1] < history["n_given"], "the kept rows are not among the rows")
     require(_is_vector(odds, np.int64, 0) or _ascends(odds, np.int64, 1, n_rows), "the rows' odds are not valid")
     require(isinstance(history["fingerprint"], tuple), "the fingerprint is not valid")
+    is_alike = history["fingerprint"][:3] == (n_rows, forest.n_features, history["n_draws"])
+    require(is_alike, "the rows or columns are not those of the training data")
     checksums = history["levels"], history["bins"], history["targets"]
     require(all(isinstance(checksum, int | None) for checksum in checksums), "a checksum is amiss")
 

@@ -17,6 +17,7 @@ from gpuforest_kernels.layout import Array
 
 from ..model.forest import FACTS, FORMAT, Forest
 from ..model.migration import migrate
+from ..training.settings import as_mapping
 from . import packing
 from .atomic import replacing
 from .model_checks import check_columns, check_id3, check_shape, check_training_rows, check_trees_model, require
@@ -45,6 +46,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     parameters = model.get_params(deep=False)
     if callable(parameters.get("oob_score")):
         parameters["oob_score"] = True
+    if "monotonic_cst" in parameters and hasattr(model, "feature_names_in_"):
+        parameters["monotonic_cst"] = as_mapping(parameters["monotonic_cst"])
     attributes = {key: value for key, value in vars(model).items() if _FITTED.fullmatch(key)}
     if _is_id3(model):
         tensors, attributes["nodes_"] = {}, {field: model.nodes_[field] for field in ID3_NODE.names or ()}

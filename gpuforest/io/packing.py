@@ -98,6 +98,8 @@ def unpack(tensors: dict[str, Array], forest: Forest) -> Trees:
     require(within(share_classes, forest.n_votes * forest.has_shares), "a share is of an unknown class")
 
     n_leaves, values = (len(roles) + len(counts)) // 2, _Floats(tensors, "values", len(roles))
+    if forest.n_outputs > 1:  # then each leaf stores every vote, so the file itself bounds their number
+        require(len(share_classes) == n_leaves * int(forest.n_votes), "the leaves do not have the outputs claimed")
     nodes = np.empty(len(roles), NODE)
     cuts = np.unique(np.append(starts.searchsorted(np.arange(0, len(roles), GROUP_NODES)), len(counts)))
     for first, stop in pairwise(cuts):

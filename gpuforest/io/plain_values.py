@@ -75,12 +75,20 @@ def decode(value: Any, tensors: dict[str, Array]) -> Any:
         case "scalar", [dtype, digits]:
             return _view(np.frombuffer(bytes.fromhex(digits), np.uint8), dtype)[0]
         case "array", [dtype, shape, tensor]:
-            return _view(tensors.pop(tensor), dtype).reshape(shape)
+            return _shaped(_view(tensors.pop(tensor), dtype), shape)
         case "objects", ["O" | "T" as kind, shape, list(items)]:
-            return np.fromiter(decode(items, tensors), object, len(items)).astype(kind).reshape(shape)
+            return _shaped(np.fromiter(decode(items, tensors), object, len(items)).astype(kind), shape)
         case "random_state", _:
             return _random_state(decode(content, tensors))
     return _SIMPLE[name][2](content)
+
+
+def _shaped(values: Array, shape: Any) -> Array:
+    """An array without values could claim any number of rows, and a loop over those would never end."""
+    array = values.reshape(shape)
+    if array.ndim and len(array) > array.size:
+        raise ValueError(f"an empty array claims {len(array):,} rows")
+    return array
 
 
 def _view(content: Array, dtype: str) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from gpuforest_kernels.backend import Backend, Result
 from gpuforest_kernels.layout import Array
 
-from ..data.matching import match_columns
-from ..data.tables import Table, check_columns, read_table
+from ..data.schema import check_columns, match_fitted
+from ..data.tables import Table, read_table
 from ..model.fitted import Fitted
 from ..runtime import devices
 from ..runtime.blocks import slices
@@ -24,7 +24,7 @@ def read_rows(model: Fitted, X: Any) -> Table:
     """X as the trees see it."""
     table = read_table(X)
     check_columns(table, model)
-    return match_columns(table, model.forest_.columns).with_means(model.forest_.means)
+    return match_fitted(table, model, model.forest_.columns).with_means(model.forest_.means)
 
 
 def run_on_rows(model: Fitted, table: Table, job: Callable[[Table, Backend], Result]) -> Result:

@@ -21,9 +21,9 @@ _NUMBERS = float, int, bool
 class Voter(NamedTuple):
     walk: Callable[[Array, Array], bool]
     n_votes: int
-    codes: (
-        list[dict[Any, float] | None] | None
-    )  # of each column's levels. None for numbers, or for all if any is a time
+    # Of each column's levels. None for numbers, or for all if any is a time.
+    codes: list[dict[Any, float] | None] | None
+    takes_arrays: bool  # whether every column is a number as it stands
 
 
 _voters: weakref.WeakKeyDictionary[Forest, Voter] = weakref.WeakKeyDictionary()
@@ -40,7 +40,7 @@ def few_votes(model: Any, X: Any) -> Array | None:
         return None
     voter, names = _voters.get(forest) or _make_voter(forest), vars(model).get("feature_names_in_")
     if is_array:
-        is_plain = names is None and not forest.columns and X.dtype.kind in "fiub"
+        is_plain = names is None and voter.takes_arrays and X.dtype.kind in "fiub"
         block = X.astype(np.float64, order="C") if is_plain else None
     else:
         block = _code_frame(X, voter) if names is not None and list(X.columns) == names.tolist() else None
@@ -57,7 +57,7 @@ def _make_voter(forest: Forest) -> Voter:
     codes = [None if levels is None else level_codes(levels.tolist()) for _, levels in columns]
     is_plain = all(kind in ("number", "boolean", "category") for kind, _ in columns)
     walk = bind_walk(forest.on(HOST), forest.total_weight)
-    _voters[forest] = Voter(walk, forest.n_votes, codes if is_plain else None)
+    _voters[forest] = Voter(walk, forest.n_votes, codes if is_plain else None, is_plain and not any(codes))
     return _voters[forest]
 
 
@@ -65,8 +65,12 @@ def _code_frame(frame: Any, voter: Voter) -> Array | None:
     """Value by value, which for so few is far quicker than column by column."""
     if voter.codes is None:
         return None
+    try:
+        rows = frame.to_numpy(object).tolist() if is_pandas_dataframe(frame) else frame.rows()
+    except ValueError:  # as from an Arrow dictionary that holds a null
+        return None
     numbers: list[float] = []
-    for row in frame.to_numpy(object).tolist() if is_pandas_dataframe(frame) else frame.rows():
+    for row in rows:
         for value, codes in zip(row, voter.codes, strict=True):
             if value is None or (type(value) is float and value != value):
                 numbers.append(np.nan)

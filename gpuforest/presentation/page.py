@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .._version import __version__
-from ..data.matching import match_columns
+from ..data.schema import match_fitted
 from ..data.tables import read_table
 from . import PICTURE_DEPTH, plots
 from .cards import COLOURS, MOST_BRANCHES, legend, write_cards
@@ -54,7 +54,7 @@ def write_page(model: Any, title: str, data: Labelled | None) -> tuple[str, Scor
     parts["is_forest"] = hasattr(model, "n_estimators")
     scored = None
     if data is not None:
-        table = match_columns(read_table(data.X), model.forest_.columns).with_means(model.forest_.means)
+        table = match_fitted(read_table(data.X), model, model.forest_.columns).with_means(model.forest_.means)
         scored = score_honestly(model, table, data.actual, data.is_vouched)
         parts |= {"n_rows": table.shape[0], "scored": scored} | _score_parts(model, scored)
         if scored.standing == OUT_OF_BAG:

@@ -12,6 +12,7 @@ from ..data import categories
 from ..data.categories import Category
 from ..data.matching import match_columns
 from ..data.partitions import PartedTable
+from ..data.schema import Schema, describe, find_empty
 from ..data.tables import Table
 from ..data.targets import Targets
 from ..model.forest import Forest
@@ -34,6 +35,7 @@ class Data(NamedTuple):
     classes: tuple[Array, ...]  # as `Forest.classes`
     ordered: tuple[int, ...]  # as `Forest.ordered`
     constraints: Array  # as `TrainingSet.constraints`, on the host
+    schema: Schema
 
 
 def code_data(
@@ -45,11 +47,12 @@ def code_data(
     executor: Executor,
 ) -> Data:
     """Trees that are added to an `earlier` forest see its features."""
-    indices = categories.find_categories(table, resolve_categorical(settings, table))
+    marked = resolve_categorical(settings, table)
+    schema = _describe(table, executor)
     if earlier:
-        table, learnt = _code_as_before(table, indices, earlier), dict[int, Category]()
+        table, learnt = _code_as_before(table, marked, earlier), dict[int, Category]()
     else:
-        table, learnt = _learn_categories(table, indices, weights, executor)
+        table, learnt = _learn_categories(table, marked, weights, executor)
     ordered = earlier.ordered if earlier else tuple(at for at, category in learnt.items() if category.is_ordered)
     constraints = resolve_constraints(settings, table, ordered, targets)
 
@@ -60,11 +63,22 @@ def code_data(
     means = earlier.means if earlier else fit_means(kept, free, rows, classes, executor)
     kept = kept.with_means(means, first_row=0)
     constraints = np.pad(constraints, (0, kept.shape[1] - kept.n_columns)) if constraints.size else constraints
-    return Data(table.with_means(means), kept, rows, classes, ordered, constraints)
+    schema["recurring"] = tuple(at for at, category in learnt.items() if category.recurs)
+    return Data(table.with_means(means), kept, rows, classes, ordered, constraints, schema)
 
 
-def _code_as_before(table: Table, indices: list[int], earlier: Forest) -> Table:
-    if indices != [at for at, (_, levels) in enumerate(earlier.columns) if levels is not None]:
+def _describe(table: Table, executor: Executor) -> Schema:
+    """An outline may have been drawn from a part's first rows, so the columns that it calls empty are read through."""
+    if not isinstance(table, PartedTable):
+        return describe(table)
+    suspects = table.schema["empty"]
+    found = list(executor.results(executor.visit(table, find_empty, suspects))) if suspects else []
+    return table.schema | {"empty": tuple(sorted(set(suspects).intersection(*found)))}
+
+
+def _code_as_before(table: Table, marked: list[int], earlier: Forest) -> Table:
+    before = {at for at, (_, levels) in enumerate(earlier.columns) if levels is not None}
+    if not set(marked) <= before <= set(categories.find_categories(table, marked)):
         raise ValueError(OTHER_DATA)
     if isinstance(table, PartedTable):
         return replace(table, columns=earlier.columns)
@@ -72,18 +86,20 @@ def _code_as_before(table: Table, indices: list[int], earlier: Forest) -> Table:
 
 
 def _learn_categories(
-    table: Table, indices: list[int], weights: Array | None, executor: Executor
+    table: Table, marked: list[int], weights: Array | None, executor: Executor
 ) -> tuple[Table, dict[int, Category]]:
     """A whole table keeps its codes, where a part is coded each time that it is read."""
+    indices = categories.find_categories(table, marked)
     if not indices:
         return categories.with_categories(table, {}) if table.kinds else table, {}
     has_weight = None if weights is None else executor.backend.download(weights) > 0
     if isinstance(table, PartedTable):
         counted = executor.visit(table, categories.count_levels, indices, by_row=(has_weight,))
         totals = zip(indices, executor.combine(categories.add_levels, counted), strict=True)
-        learnt = {index: categories.order_levels(table, index, counts) for index, counts in totals}
+        found = {at: categories.learn_category(table, at, counts, at in marked) for at, counts in totals}
+        learnt = {at: category for at, category in found.items() if category}
     else:
-        table, learnt = categories.learn_categories(table, indices, has_weight)
+        table, learnt = categories.learn_categories(table, marked, has_weight)
     return categories.with_categories(table, learnt), learnt
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import ROUNDED, Array, Sampling
 
+from ..data.schema import Schema
 from ..data.tables import Table
 from ..data.targets import Targets
 from ..model.forest import Forest
@@ -33,6 +34,7 @@ class Fit(NamedTuple):
     history: TrainingRecord
     out_of_bag: OutOfBag | None = None
     located: LocatedRows | None = None
+    schema: Schema | None = None
 
 
 def train(
@@ -44,13 +46,15 @@ def train(
     (forest, history, *_), sampling = _bin_and_grow(settings, data, targets, earlier, progress, executor)
     history["n_given"] = table.shape[0]  # with the rows that have no weight
     if settings.locates_rows:
-        return Fit(forest, history, located=locate_rows(forest, data, targets, weights, executor.backend))
+        return Fit(
+            forest, history, schema=data.schema, located=locate_rows(forest, data, targets, weights, executor.backend)
+        )
     if settings.voting != "weighted" and not settings.oob_score:
-        return Fit(forest, history)
+        return Fit(forest, history, schema=data.schema)
     forest, out_of_bag = vote_out_of_bag(settings, forest, history, sampling, data, targets, executor)
     if out_of_bag:
         progress.say("scored the rows out of bag")
-    return Fit(forest, history, out_of_bag)
+    return Fit(forest, history, out_of_bag, data.schema)
 
 
 def _bin_and_grow(

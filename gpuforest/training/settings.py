@@ -1,16 +1,17 @@
 """An estimator's parameters as a frozen record, and what they mean for a given table."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 
-from gpuforest_kernels.layout import (
-    Array,
-)
+from gpuforest_kernels.layout import Array
 
+from ..data.schema import plain_labels
 from ..data.tables import Table
 from ..data.targets import Targets
 from ..model.criteria import Criterion
@@ -91,11 +92,30 @@ def resolve_categorical(settings: Settings, table: Table) -> list[int]:
     return [int(position) for position in wanted]
 
 
+def as_mapping(constraints: Any) -> Any:
+    """A pandas series that is indexed by names means what a dict would."""
+    is_named = is_pandas_series(constraints) and constraints.index.inferred_type == "string"
+    return constraints.to_dict() if is_named else constraints
+
+
+def _by_position(constraints: Any, table: Table) -> Any:
+    """A dict constrains the columns that it names."""
+    constraints = constraints if table.names is None else as_mapping(constraints)
+    if not isinstance(constraints, Mapping):
+        return constraints
+    names = (plain_labels(table.labels) or range(table.shape[1])) if table.names is None else table.names.tolist()
+    given = dict(zip(plain_labels(list(constraints)) or (), constraints.values(), strict=True))
+    if absent := sorted(given.keys() - set(names), key=str):
+        mend = "X's columns have no names: use their positions." if isinstance(names, range) else "Check their names."
+        raise ValueError(f"monotonic_cst names columns that X lacks: {absent}. {mend}")
+    return [given.get(name, 0) for name in names]
+
+
 def resolve_constraints(settings: Settings, table: Table, ordered: tuple[int, ...], targets: Targets) -> Array:
     """An int8 per feature, or none at all if no feature is constrained."""
     if settings.monotonic_cst is None:
         return np.empty(0, np.int8)
-    constraints, n_features = np.asarray(settings.monotonic_cst), table.shape[1]
+    constraints, n_features = np.asarray(_by_position(settings.monotonic_cst, table)), table.shape[1]
     if targets.values.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if sum(map(len, targets.classes)) > 2:

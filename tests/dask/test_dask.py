@@ -105,6 +105,35 @@ def test_columns_with_more_values_than_levels_and_partitions_of_unknown_length(c
     assert learned(fitted) == learned(model.fit(kept, kept[:, 1]))
 
 
+def test_labels_and_weights_follow_the_index(client):
+    shuffled = np.random.default_rng(0).permutation(len(FRAME))
+    y, weights = pd.Series(LABELS).iloc[shuffled], dd.from_pandas(pd.Series(WEIGHTS)[::-1], 3, sort=False)
+    fitted = gpuforest.dask.fit(forest(), dd.from_pandas(FRAME.iloc[shuffled], 4), y, weights, client)
+    assert learned(fitted) == learned(forest().fit(FRAME, pd.Series(LABELS), WEIGHTS))
+
+
+def test_ordered_levels_zones_and_labels_reach_the_model(client):
+    grades = pd.Categorical(FRAME["plot"] // 10, range(12, -1, -1), ordered=True)
+    X = pd.DataFrame({7: grades, 3: FRAME["sown"].dt.tz_localize("Asia/Tokyo"), 5: AMOUNTS.astype(str)})
+    model = regressor(monotonic_cst={7: 1})
+    fitted = gpuforest.dask.fit(clone(model), spread(X), AMOUNTS, client=client)
+    assert fitted.forest_.ordered == (0,) and learned(fitted) == learned(model.fit(X, AMOUNTS))
+    with pytest.raises(ValueError, match="3 is where 7 was"):
+        gpuforest.dask.predict(fitted, spread(X[[3, 7, 5]]), client)
+    X[3] = X[3].dt.tz_localize(None)
+    with pytest.warns(UserWarning, match="Column 3 of X has no time zone"):
+        gpuforest.dask.predict(fitted, spread(X), client)
+
+
+def test_fits_inside_tasks_that_take_every_thread(client):
+    def fit(model, X, y):
+        return gpuforest.dask.fit(model, da.from_array(X, (200, -1)), y)
+
+    tasks = [client.submit(fit, forest(), NUMBERS, LABELS, pure=False) for _ in range(4)]
+    expected = learned(forest().fit(NUMBERS, LABELS))
+    assert all(learned(task.result(PATIENCE)) == expected for task in tasks)
+
+
 def test_a_shuffle_keeps_each_row_with_its_label(client):
     frame = dd.from_pandas(FRAME[["plot", "fine"]].assign(target=FRAME["plot"] % 2), npartitions=8)
     with client.as_current():

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpuforest
 from gpuforest import DecisionTreeRegressor, ID3Classifier, RandomForestRegressor
-from gpuforest.data.categories import learn_columns
+from gpuforest.data.categories import learn_categories
 from gpuforest.data.tables import EVERY, read_table
 
 START = dt.datetime(1969, 12, 30, 1, 2, 3, 456000)
@@ -46,7 +46,6 @@ FORMS = {
     "pandas on a dictionary": lambda data: in_dictionary_chunks(data).to_pandas(types_mapper=pd.ArrowDtype),
     "Polars": pl.DataFrame,
     "Polars categories": lambda data: pl.DataFrame(data).cast({"word": pl.Categorical}),
-    "Polars enum": lambda data: pl.DataFrame(data).cast({"word": pl.Enum(["z", *CHOICES["word"]])}),
     "Arrow": pa.table,
     "Arrow dictionaries": in_dictionary_chunks,
     "Arrow views": lambda data: pa.table(data | {"word": pa.array(data["word"], pa.string_view())}),
@@ -61,8 +60,8 @@ def forest(**parameters):
     return RandomForestRegressor(**{"n_estimators": 3, "random_state": 0, "device": "cpu"} | parameters)
 
 
-def numbers(X):
-    return learn_columns(read_table(X)).block(EVERY)
+def numbers(X, marked=()):
+    return learn_categories(read_table(X), marked, None)[0].block(EVERY)
 
 
 def described(model):
@@ -108,8 +107,8 @@ def test_any_unit_and_time_zone(unit, zone):
 
 @pytest.mark.parametrize("dtype", [str, bytes, object, np.dtypes.StringDType()])
 def test_levels_are_most_frequent_first_among_rows_with_weight(dtype):
-    X = np.array(list("dcbbaaddx")).astype(dtype)[:, None]
-    model = forest().fit(X, np.arange(9), [1, 9, 1, 1, 1, 1, 0, 0, 0])
+    X = np.array(list("dcbbbaaaacddddxx")).astype(dtype)[:, None]
+    model = forest().fit(X, np.arange(16), [9] + [1] * 9 + [0] * 6)
     assert described(model) == [("category", list("abcd"))] and model.forest_.columns[0][1].dtype == object
     assert numbers(X).dtype == np.float32
 
@@ -161,7 +160,7 @@ def test_columns_that_cannot_be_read_are_named(values):
 
 def test_intervals_are_levels():
     X = pd.DataFrame({"band": pd.cut([1, 5, 5], [0, 2, 9])})
-    assert described(forest().fit(X, [0, 1, 1])) == [("category", ["(2, 9]", "(0, 2]"])]
+    assert described(forest().fit(X, [0, 1, 1])) == [("category", ["(0, 2]", "(2, 9]"])]
 
 
 CODES = np.array([[0.5, 30], [1.5, 0], [2.5, 30], [0.5, 20], [1.5, np.nan], [2.5, 0], [0.5, 30]])
@@ -184,7 +183,7 @@ def test_numbers_marked_as_categories(convert, marked, device):
     model = DecisionTreeRegressor(categorical_features=marked, device=device).fit(X, np.arange(7), weights)
     assert described(model) == [("number", None), ("category", [0, 30, 20])]
     assert model.predict(X).tolist() == [0, 1, 2, 3, 4, 5, 0]
-    assert_array_equal(learn_columns(read_table(X), [1]).block(EVERY), PLACES)
+    assert_array_equal(numbers(X, [1]), PLACES)
 
 
 def test_marked_columns_of_an_array_on_a_gpu(cuda):

@@ -198,7 +198,7 @@ def test_more_numbers_than_bins_and_many_levels():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ([1.5, "?"], "'a' of X mixes kinds"),
+        ([1.5, "many"], "'a' of X mixes kinds"),
         ([1.5, np.inf], "infinity in column 'a'"),
         (np.arange(70_000).astype(str), "'a' of X has 70,000 levels"),
         ([], "X is empty"),

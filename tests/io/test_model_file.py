@@ -273,7 +273,7 @@ def test_a_wrong_file_with_a_right_checksum_is_refused_or_harmless(name, path, m
         "quantiles": gpuforest.RandomForestQuantileRegressor(3, max_depth=4, bootstrap=False, random_state=0),
     }
     (others[name].fit(X, CLASSES, WEIGHTS) if name in others else fitted(name)).save(path)
-    original, random, n_loaded = model_file.read_tensors(path), np.random.default_rng(0), 0
+    original, random, n_loaded = model_file.read_tensors(path)[0], np.random.default_rng(0), 0
     for _ in range(int(os.environ.get("FUZZ_CASES", 400))):
         tensors, key = dict(original), random.choice(sorted(original))
         if random.random() < 0.4:
@@ -331,3 +331,23 @@ def test_permissions_and_links_are_those_of_an_ordinary_write(path):
     fitted("tree").save(link)
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
     assert isinstance(gpuforest.load(path), gpuforest.DecisionTreeRegressor)
+
+
+@pytest.mark.parametrize(
+    ("name", "claims", "problem"),
+    [
+        ("tree", {"n_features": 2**31 - 1}, "claims 2,147,483,647 columns"),
+        ("tree", {"n_features": 10**6}, "not those of the training data"),
+        ("weights", {"n_outputs": 2**31 - 1}, "do not have the outputs claimed"),
+        ("outputs", {"n_outputs": 10**8}, "do not have the outputs claimed"),
+        ("four classes", {"n_outputs": 10**8}, "classes do not fit the outputs"),
+        ("four classes", {"classes": (np.empty((10**12, 0), np.int64),)}, "claims 1,000,000,000,000 rows"),
+    ],
+)
+def test_a_small_file_cannot_claim_a_huge_model(name, claims, problem, path):
+    model = copy.deepcopy(fitted(name))
+    vars(model.forest_).update(claims)
+    model.n_features_in_, model.n_outputs_ = model.forest_.n_features, model.forest_.n_outputs
+    model.save(path)
+    with pytest.raises(ValueError, match=problem):
+        gpuforest.load(path)

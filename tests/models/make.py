@@ -25,8 +25,15 @@ def table():
     )
 
 
+def wide_table():
+    """With a category of many levels, an ordered one, and a column that float32 cannot hold."""
+    row = np.arange(N_ROWS)
+    grades = pd.Categorical(row % 4, range(5), ordered=True)
+    return table().assign(shop=[f"shop {number}" for number in row % 70], grade=grades, second=1.7e9 + row * 7 % 50)
+
+
 def predictions(model):
-    X = table()[list(model.feature_names_in_)]
+    X = wide_table()[list(model.feature_names_in_)]
     shares = np.asarray(model.predict_proba(X)).tolist() if hasattr(model, "classes_") else None
     return {"predict": model.predict(X).tolist(), "predict_proba": shares}
 
@@ -43,6 +50,7 @@ def fit_models():
         "outputs": gpuforest.DecisionTreeRegressor(max_depth=3, **common).fit(numbers, np.c_[amount, row]),
         "id3": gpuforest.ID3Classifier(max_depth=2).fit(X, labels),
         "categories": gpuforest.RandomForestClassifier(3, max_depth=4, **common).fit(X, labels),
+        "means": gpuforest.RandomForestRegressor(3, max_depth=6, **common).fit(wide_table(), amount + row % 70 / 9),
         "quantiles": gpuforest.RandomForestQuantileRegressor(5, default_quantiles=[0.1, 0.8], **common).fit(X, amount),
         "monotonic": gpuforest.RandomForestRegressor(3, max_depth=4, monotonic_cst=[1, 0], **common).fit(
             numbers, amount
