@@ -54,7 +54,7 @@ def train(
     forest, out_of_bag = vote_out_of_bag(settings, forest, history, sampling, data, targets, executor)
     if out_of_bag:
         progress.say("scored the rows out of bag")
-    return Fit(forest, history, out_of_bag, data.schema)
+    return Fit(forest, history, out_of_bag, schema=data.schema)
 
 
 def _bin_and_grow(
