@@ -136,6 +136,8 @@ class Forest:
         if self.criterion not in ("squared_error", "poisson"):
             self.classes = [np.unique(labels) for labels in self.outputs]
             self.targets = np.hstack([labels[:, None] == np.unique(labels) for labels in self.outputs]).astype(float)
+        counts = [np.unique(labels[self.kept], return_counts=True)[1].min() for labels in self.outputs]
+        self.has_rare_class = self.classes is not None and min(counts) < len(self.kept) / 64
         self.trends = self.monotonic_cst or [0] * self.X.shape[1]
         seeds = np.random.RandomState(self.random_state).randint(2**63 - 1, size=self.n_estimators, dtype=np.int64)
         self.roots = [self._root(int(seed)) for seed in seeds]
@@ -181,8 +183,7 @@ class Forest:
             "squared_error",
         ):
             return 32 if self.n_estimators == 1 else 128, np.inf
-        counts = [np.unique(labels[self.kept], return_counts=True)[1].min() for labels in self.outputs]
-        if self.classes is None or min(counts) >= len(self.kept) / 64:
+        if not self.has_rare_class:
             return 128, 1 / 64
         return 32, 1 / 16 if self.sample_weight is None and not self.class_weight else np.inf
 
@@ -248,7 +249,12 @@ class Node:
         least, greatest, width = ranks[~missing].min(), ranks[~missing].max(), 1
         while len(self.rows) > EXACT_ROWS and (greatest - least) // width >= self.forest.count_cells(len(self.rows)):
             width *= 2
-        boundaries = np.minimum(least + (np.unique((ranks[~missing] - least) // width) + 1) * width - 1, greatest)
+        steps = np.ones(greatest - least, int)  # from each rank to the next. Spare cells go to both ends
+        spare = width * self.forest.count_cells(len(self.rows)) - len(steps) - 1
+        if width > 1 and self.forest.has_rare_class and (edge := min(spare // 32, len(steps) // 64)):
+            steps[:edge] = steps[-edge:] = 16
+        cells = np.append(0, steps.cumsum()) // width
+        boundaries = least + cells.searchsorted(np.unique(cells[ranks[~missing] - least]), "right") - 1
         lefts, sides = ~missing & (ranks <= boundaries[:, None]), [False, True][: 1 + missing.any()]
         cuts = [(boundary, width, side) for side in sides for boundary in boundaries]
         return np.concatenate([lefts | missing & side for side in sides]), cuts

@@ -99,7 +99,8 @@ def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Samp
     is_limited = min_samples_leaf > 1 or settings.min_weight_fraction_leaf or settings.criterion.needs_counts
     is_random = settings.bootstrap or max_features < n_features
     may_be_coarse = is_random and settings.splitter == "best" and not is_limited and settings.monotonic_cst is None
-    refining = _choose_refining(settings, data, is_random, xp)
+    has_rare_class = _has_rare_class(data, xp)
+    refining = _choose_refining(settings, is_random, has_rare_class, data.rows.weights is not None)
     deepest = (settings.max_leaf_nodes or MAX_ROWS) - 1  # a tree of n leaves is less than n deep
     return Rules(
         criterion=settings.criterion.code,
@@ -113,6 +114,7 @@ def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Samp
         min_samples_split=max(rows(settings.min_samples_split), 2),
         min_samples_leaf=min_samples_leaf,
         coarse_rows=min(n_rows // COARSE_SHARE, CELLS * ROWS_PER_CELL) if may_be_coarse else 0,
+        magnifies_ends=int(has_rare_class and settings.splitter == "best"),
         refined_rows=refining.rows,
         faint_excess=refining.faint_excess,
         min_weight_leaf=float(settings.min_weight_fraction_leaf * sampling.total_weight),
@@ -120,15 +122,19 @@ def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Samp
     )
 
 
-def _choose_refining(settings: Settings, data: Data, is_random: bool, xp: Any) -> Refining:
+def _has_rare_class(data: Data, xp: Any) -> bool:
+    values = data.rows.values
+    counts = (xp.bincount(values[:, output].astype(np.intp)) for output in range(len(data.classes)))
+    return any(int(by_class.min()) < RARE_SHARE * len(values) for by_class in counts)
+
+
+def _choose_refining(settings: Settings, is_random: bool, has_rare_class: bool, has_weights: bool) -> Refining:
     """Weights can make a rare class heavy, and so its splits' excess large."""
     if not is_random or settings.criterion.code != SQUARES:  # no other criterion's gain tells the excess
         return ALWAYS if settings.n_estimators == 1 else ALWAYS._replace(rows=SELDOM.rows)
-    values = data.rows.values
-    counts = (int(xp.bincount(values[:, output].astype(np.intp)).min()) for output in range(len(data.classes)))
-    if not any(count < RARE_SHARE * len(values) for count in counts):
+    if not has_rare_class:
         return SELDOM
-    return OFTEN if data.rows.weights is None and settings.class_weight is None else ALWAYS
+    return ALWAYS if has_weights or settings.class_weight else OFTEN
 
 
 def _lightest_share(settings: Settings, data: Data) -> float:

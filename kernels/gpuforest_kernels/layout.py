@@ -100,6 +100,7 @@ class Rules(NamedTuple):
     min_samples_split: int
     min_samples_leaf: int
     coarse_rows: int  # nodes of fewer rows than this are coarse
+    magnifies_ends: int  # see `splits.Zoom`
     refined_rows: int  # a node of more rows than this refines its split, as `rules.refining` describes,
     faint_excess: float  # unless the split's excess is more than this share of the node's weight
     min_weight_leaf: float

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numba import int64, uint64
 
-from ..compiler.arithmetic import Number, bit_length, maximum, minimum, reinterpret, to_float32, to_int32, where
+from ..compiler.arithmetic import Number, bit_length, maximum, minimum, reinterpret, spread, to_float32, to_int32, where
 from ..compiler.compilation import inline
 from ..layout import CELLS, FEWEST_CELLS, MAX_LEVELS, ROWS_PER_CELL, SMALL_ROWS, Array, Levels, Rules
 from .criteria import Limits
@@ -20,6 +20,8 @@ UNBOUNDED = (-math.inf, math.inf)
 MISSING_LEFT = 1 << 16  # a choice's flag, above its boundary
 CHOICE_BITS = 17
 POSITION_SHIFT = 7  # see `sets`
+MAGNIFIED_BITS = 4
+MAGNIFIED = 1 << MAGNIFIED_BITS
 NO_RANK = MAX_LEVELS  # stands in for the least of no ranks
 
 
@@ -32,10 +34,17 @@ class Span(NamedTuple):
 
 
 class Zoom(NamedTuple):
-    """A rank is counted in cell (rank - start) >> shift."""
+    """A rank is counted in cell (rank - start) >> shift.
+
+    If it `magnifies`, cells that the span would leave unused go to its two ends, where each rank counts as MAGNIFIED
+    ranks. A rare class is then cut off there with as few other rows as in an exact tree.
+    """
 
     start: int
     shift: int
+    magnifies: bool
+    width: int  # from the span's least rank to its greatest
+    edge: int  # the ranks at each end that are magnified
 
 
 @inline
@@ -118,32 +127,51 @@ def zoom_on(rules: Rules, span: Span, n_rows: int, is_set: Number) -> Zoom:
     """The closest zoom that fits a node's ranks into its cells. Each position in a set's order has its own cell."""
     is_coarse = (n_rows > SMALL_ROWS) & (n_rows < rules.coarse_rows)
     cell_bits = bit_length(where(is_coarse, max(n_rows // ROWS_PER_CELL, FEWEST_CELLS - 1), CELLS - 1))
-    width_bits = (reinterpret(to_float32(span.greatest - span.least)) >> 23) - 126  # vectors have no `bit_length`
-    start, shift = span.least, maximum(width_bits - cell_bits, 0)
-    return Zoom(to_int32(where(is_set, 0, start)), to_int32(where(is_set, POSITION_SHIFT, shift)))
+    width = to_int32(span.greatest - span.least)
+    width_bits = (reinterpret(to_float32(width)) >> 23) - 126  # vectors have no `bit_length`
+    start, shift = span.least, to_int32(maximum(width_bits - cell_bits, 0))
+    spare = (spread(to_int32(1), shift) << (shift + cell_bits)) - width - 1
+    edge = to_int32(where(is_set | (shift == 0), 0, minimum(spare >> (MAGNIFIED_BITS + 1), width >> 6)))
+    start, shift = to_int32(where(is_set, 0, start)), to_int32(where(is_set, POSITION_SHIFT, shift))
+    return Zoom(start, shift, rules.magnifies_ends != 0, to_int32(where(is_set, NO_RANK, width)), edge)
 
 
 @inline
 def zoom_around(span: Span, choice: int, shift: int) -> Zoom:
     """A zoom in which one cell ends at the boundary of a random choice."""
-    return Zoom(to_int32(span.least - ((span.least - boundary_of(choice) - 1) & ((1 << shift) - 1))), to_int32(shift))
+    return Zoom(
+        to_int32(span.least - ((span.least - boundary_of(choice) - 1) & ((1 << shift) - 1))),
+        to_int32(shift),
+        False,
+        to_int32(0),
+        to_int32(0),
+    )
 
 
 @inline
 def zoomed(rank: Number, zoom: Zoom) -> Number:
     """The cell of a rank that is not missing."""
-    return (rank - zoom.start) >> zoom.shift
-
-
-@inline
-def cell_of(rank: Number, missing: int, zoom: Zoom) -> Number:
-    return where(rank == missing, CELLS, zoomed(rank, zoom))
+    offset = to_int32(rank - zoom.start)
+    if zoom.magnifies:
+        at_ends = minimum(offset, zoom.edge) + minimum(maximum(offset - zoom.width + zoom.edge, 0), zoom.edge)
+        offset = to_int32(offset + at_ends * (MAGNIFIED - 1))
+    return offset >> zoom.shift
 
 
 @inline
 def cell_boundary(cell: Number, zoom: Zoom, span: Span) -> Number:
     """The boundary that puts a cell, and those before it, on the left."""
-    return minimum(((cell + 1) << zoom.shift) + (zoom.start - 1), span.greatest)
+    offset = to_int32(((cell + 1) << zoom.shift) - 1)
+    if zoom.magnifies:
+        added = zoom.edge * (MAGNIFIED - 1)
+        in_last = (offset + zoom.width * (MAGNIFIED - 1) - added - added) >> MAGNIFIED_BITS
+        offset = to_int32(minimum(maximum(offset >> MAGNIFIED_BITS, offset - added), in_last))
+    return minimum(offset + zoom.start, span.greatest)
+
+
+@inline
+def cell_of(rank: Number, missing: int, zoom: Zoom) -> Number:
+    return where(rank == missing, CELLS, zoomed(rank, zoom))
 
 
 @inline

@@ -130,7 +130,7 @@ def _try_group(
 
     zoom = zoom_on(rules, span, group.n_rows, is_set)
     if by_level:
-        zoom = Zoom(zoom.start, where(is_set, 0, zoom.shift))
+        zoom = Zoom(zoom.start, where(is_set, 0, zoom.shift), zoom.magnifies, zoom.width, zoom.edge)
     grid = lay_grid(rules, group.n_rows, totals.n_channels, span, is_scored, zoom, cuts)
     if number == OF_WINDOWS and sifts_rows(rules):
         sift_windows(rules, sums, space.features.best, group, grid, best.choice, totals)

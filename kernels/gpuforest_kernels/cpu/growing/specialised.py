@@ -34,9 +34,11 @@ def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -
     """`kind` is 0 for regression, 2 for two classes, and 3 for more."""
 
     def grow_usual_trees(job: Job, rules: Rules, space: Workspace, trees: Trees) -> None:
+        n_classes = max(rules.n_classes, kind) if many_classes(kind) else kind
+        min_samples_leaf = max(rules.min_samples_leaf, 2) if counts_rows else 1
         known = Rules(
             criterion=SQUARES,
-            n_classes=max(rules.n_classes, kind) if many_classes(kind) else kind,
+            n_classes=n_classes,
             n_channels=0,
             is_random=is_random,
             is_monotonic=0,
@@ -44,8 +46,9 @@ def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -
             max_features=rules.max_features,
             max_depth=rules.max_depth,
             min_samples_split=rules.min_samples_split,
-            min_samples_leaf=max(rules.min_samples_leaf, 2) if counts_rows else 1,
+            min_samples_leaf=min_samples_leaf,
             coarse_rows=rules.coarse_rows,
+            magnifies_ends=rules.magnifies_ends,
             refined_rows=rules.refined_rows,
             faint_excess=rules.faint_excess,
             min_weight_leaf=rules.min_weight_leaf,

@@ -108,6 +108,7 @@ def _specialised(rules: Rules) -> Rules:
         n_channels=rules.n_channels or Constant(0),
         is_random=Constant(rules.is_random),
         is_monotonic=Constant(rules.is_monotonic),
+        magnifies_ends=Constant(rules.magnifies_ends),
         has_sets=Constant(rules.has_sets),
         min_samples_leaf=Constant(1) if rules.min_samples_leaf == 1 else rules.min_samples_leaf,
     )
