@@ -1,10 +1,13 @@
 """Compiled code is kept between processes, is never stale or half written, and is not needed for an import."""
 
+import errno
 import json
+import os
 import runpy
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -132,3 +135,32 @@ def test_import_compiles_nothing_and_loads_nothing_of_cuda(new_process):
 
 def test_the_cpu_back_end_loads_nothing_of_cuda(new_process):
     assert new_process["loaded by use"] == []
+
+
+def test_only_our_folders_that_long_went_unused_are_evicted(folder):
+    days = {"0" * 16: 31, "1" * 16: 29, "2" * 16: 31, "photos": 31}
+    for name, age in days.items():
+        (folder / name).mkdir(parents=True)
+        (folder / name / ("notes.txt" if name == "2" * 16 else f"kernel-{'a' * 16}")).touch()
+        os.utime(folder / name, (0, time.time() - age * 86_400))
+    is_compiled_afresh()
+    assert {path.name for path in folder.iterdir()} == {"1" * 16, "2" * 16, "photos", cache.folder().name}
+
+
+def test_a_folder_that_is_read_counts_as_used(folder):
+    is_compiled_afresh()
+    os.utime(cache.folder(), (0, 0))
+    assert not is_compiled_afresh()
+    assert cache.folder().stat().st_mtime > 0
+
+
+def test_a_filled_cache_that_is_read_only_is_used(folder, monkeypatch):
+    """Permissions would not stop root."""
+
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    is_compiled_afresh()
+    for name in "utime", "mkdir", "replace":
+        monkeypatch.setattr(os, name, refuse)
+    assert not is_compiled_afresh()
