@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest_kernels.layout import SET_LEVELS, Array, Trees, left_child
+from gpuforest_kernels.layout import SET_LEVELS, Array, left_child
 
 from ..model.forest import Forest
-from ..model.leaves import dense_shares
 from ..model.routing import children_of, follow_levels
 from ..model.statistics import node_statistics
+from .leaf_votes import Votes, VoteShape, leaf_votes, vote_shape
 
 # Treelite's codes for the kinds of node, and for comparisons.
 LEAF, NUMERICAL, CATEGORICAL = range(3)
@@ -20,11 +20,11 @@ GREATEST = np.finfo(np.float64).max  # stands in for an infinite threshold, whic
 
 def to_treelite(forest: Forest, class_counts: list[int]) -> Any:
     """`class_counts` has each output's number of labels, and is empty for regression."""
-    shape = forest.n_outputs, max(class_counts, default=1)
-    model, voting = _stumps(forest, shape), forest.voting_trees()
-    for tree in range(forest.n_trees):
+    shape = vote_shape(forest, class_counts)
+    model = _stumps(forest, shape)
+    for tree, votes in enumerate(leaf_votes(forest, shape)):
         nodes, statistics = forest.tree_nodes(tree), node_statistics(forest, tree)
-        fields = _split_fields(forest, tree) | _leaf_fields(nodes, _leaf_votes(forest, voting, tree, shape))
+        fields = _split_fields(forest, tree) | _leaf_fields(nodes, votes, shape)
         present = np.ones(len(nodes), np.uint8)
         fields.update(data_count=statistics.rows.astype(np.uint64), data_count_present=present)
         fields.update(sum_hess=statistics.weights, sum_hess_present=present)
@@ -35,7 +35,7 @@ def to_treelite(forest: Forest, class_counts: list[int]) -> Any:
     return model
 
 
-def _stumps(forest: Forest, shape: tuple[int, int]) -> Any:
+def _stumps(forest: Forest, shape: VoteShape) -> Any:
     """A model with the forest's header, in which each tree is one leaf. A leaf has outputs x classes values."""
     try:
         from treelite import model_builder
@@ -109,26 +109,10 @@ def _lists_of_means(forest: Forest, tree: int) -> Iterator[tuple[int, Array, boo
                 yield number, reaching[children == left + is_right].astype(np.int64), is_right, missing_left
 
 
-def _leaf_votes(forest: Forest, voting: Trees, tree: int, shape: tuple[int, int]) -> Array:
-    """Leaves x (outputs x classes): votes whose plain mean over the trees is the prediction."""
-    nodes = voting.nodes[voting.node_starts[tree] : voting.node_starts[tree + 1]]
-    leaves = nodes[nodes["child"] < 0]
-    if forest.has_shares:
-        votes = dense_shares(voting, tree, forest.n_votes)
-    elif forest.classes:
-        whole = 1.0 if forest.tree_weights is None else forest.tree_weights[tree]
-        votes = np.stack([whole - leaves["value"], leaves["value"]][: forest.n_classes], axis=1)
-    else:
-        votes = leaves["value"][:, None]
-
-    places = [output * shape[1] + trained for output, trained in enumerate(forest.classes)]
-    padded = np.zeros((len(leaves), shape[0] * shape[1]))
-    padded[:, np.concatenate(places) if places else slice(None)] = votes * (forest.n_trees / forest.total_weight)
-    return padded
-
-
-def _leaf_fields(nodes: Array, votes: Array) -> dict[str, Array]:
+def _leaf_fields(nodes: Array, listed: Votes, shape: VoteShape) -> dict[str, Array]:
     is_leaf = nodes["child"] < 0
+    votes = np.zeros((np.count_nonzero(is_leaf), shape.size))
+    votes[is_leaf.cumsum()[listed.nodes] - 1, listed.places] = listed.values
     values = np.zeros(len(nodes))
     sizes = np.zeros(len(nodes), np.uint64)
     if votes.shape[1] == 1:
