@@ -8,6 +8,7 @@ from .estimators.id3 import ID3Classifier
 from .estimators.quantile_forest import RandomForestQuantileRegressor
 from .estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from .io.model_file import load
+from .io.skl2onnx_converter import register_with_skl2onnx
 from .io.sklearn_export import ExportError
 
 __all__ = [
@@ -22,6 +23,8 @@ __all__ = [
     "RandomForestRegressor",
     "load",
 ]
+
+register_with_skl2onnx(map(globals().get, __all__))
 
 # A pickle names the modules of its classes. These are where format 1 had them.
 sys.modules.update(

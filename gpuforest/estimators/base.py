@@ -17,6 +17,7 @@ from ..data.targets import Targets
 from ..inspection.impurity import impurity_importances
 from ..io.model_checks import MAX_COLUMNS
 from ..io.model_file import save
+from ..io.onnx_export import to_onnx
 from ..io.treelite_export import to_treelite
 from ..model.forest import Forest
 from ..model.training_record import TrainingRecord
@@ -140,6 +141,19 @@ class BaseTrees(MultiOutputMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def _as_mean(self, result: str) -> "BaseTrees":
+        """The model, for a result that describes the mean of the trees' votes. One that predicts otherwise refuses."""
+        check_is_fitted(self, "forest_")
+        return self
+
+    def to_onnx(self, *, float64: bool = False) -> Any:
+        """An `onnx.ModelProto` with the same predictions, in float32. See docs/serving.md.
+
+        It has an input for each column of a frame, under its name, or one matrix "X" if the fit had an array. Numbers
+        are float32 where that changes no prediction, unless `float64` is set.
+        """
+        return to_onnx(self._as_mean("to_onnx()"), float64)
 
     def to_treelite(self) -> Any:
         """A `treelite.Model` that predicts rows x outputs x classes: `predict_proba`, or a regression's `predict`.

@@ -62,10 +62,9 @@ def _shares(voting: Trees, tree: int) -> Votes:
     nodes = voting.nodes[voting.node_starts[tree] : voting.node_starts[tree + 1]]
     pure = np.flatnonzero((nodes["child"] < 0) & (nodes["feature"] >= 0))
     mixed = mixed_leaves(nodes, np.array([0, len(nodes)]), voting.share_starts[tree : tree + 2])
-    counts = mixed.counts.astype(np.int64)
-    entries = (mixed.firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+    owners, entries = mixed.list_shares()
     return Votes(
-        nodes=np.concatenate([pure, mixed.nodes.repeat(counts)]),
+        nodes=np.concatenate([pure, owners]),
         places=np.concatenate([nodes["feature"][pure], voting.share_classes[entries]]),
         values=np.concatenate([nodes["value"][pure], voting.shares[entries]]),
     )

@@ -14,6 +14,12 @@ class MixedLeaves(NamedTuple):
     firsts: Array  # of their shares, among those of all the trees
     counts: Array  # float64, as they are stored
 
+    def list_shares(self) -> tuple[Array, Array]:
+        """For each of their shares: its node, and its place among those of all the trees."""
+        counts = self.counts.astype(np.int64)
+        entries = (self.firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+        return self.nodes.repeat(counts), entries
+
 
 def mixed_leaves(nodes: Array, node_starts: Array, share_starts: Array) -> MixedLeaves:
     mixed = np.flatnonzero(nodes["feature"] < 0)
@@ -43,7 +49,6 @@ def dense_shares(trees: Trees, tree: int, n_votes: int) -> Array:
     is_pure = leaves["feature"] >= 0
     shares[is_pure, leaves["feature"][is_pure]] = leaves["value"][is_pure]
     mixed = mixed_leaves(leaves, np.array([0, len(leaves)]), trees.share_starts[tree : tree + 2])
-    counts = mixed.counts.astype(np.int64)
-    entries = (mixed.firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
-    shares[mixed.nodes.repeat(counts), trees.share_classes[entries]] = trees.shares[entries]
+    owners, entries = mixed.list_shares()
+    shares[owners, trees.share_classes[entries]] = trees.shares[entries]
     return shares
