@@ -10,7 +10,7 @@ from typing import Any
 from .options import build_parser
 
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
-_EXTRAS = dict.fromkeys(["duckdb", "pyarrow"], ("Reading files", "cli"))
+_EXTRAS = dict.fromkeys(["duckdb", "pyarrow", "python_calamine"], ("Reading files", "cli"))
 _EXTRAS |= dict.fromkeys(["jinja2", "matplotlib"], ("A report", "cli,plots"))
 
 

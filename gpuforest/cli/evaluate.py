@@ -2,47 +2,88 @@
 
 import warnings
 from argparse import Namespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from ..presentation.scores import write_scores
-from .cells import tidy
-from .features import feature_names, like, read_features
-from .labels import describe_rows, labelled_rows, read_amounts, read_classes
-from .predict import open_model
-from .reading import find_columns, listed, read_file
+from ..data.categories import match_columns
+from ..data.tables import read_table
+from ..presentation.provenance import OUT_OF_BAG, score_honestly
+from ..presentation.scores import name_baseline, write_scores
+from .features import EXAMPLES, FeatureReader, decide_known, feature_names, match
+from .labels import as_amounts, describe_rows, labelled_rows
+from .names import find_columns, listed
+from .predict import open_for, open_model
+from .reading import Source
+from .survey import read_column
+from .values.cells import as_mask, tidy
+from .values.kinds import Clues
 from .writing import show
+
+
+class LabelledRows(NamedTuple):
+    target: str
+    has_label: np.ndarray  # for each row of the file
+    X: pa.Table
+    actual: np.ndarray  # amounts, or places among the classes with -1 for any other label
 
 
 def run(options: Namespace) -> None:
     model = open_model(options)
-    target, labels, X, actual = read_labelled(model, options)
-    scores = write_scores(actual, model.predict_proba(X) if is_classifier(model) else model.predict(X))
-    show("Data", describe_rows(labels))
-    show("Target", target)
-    for name, score in scores.items():
-        show(name, score)
+    rows = read_labelled(model, options)
+    show("Data", describe_rows(rows.has_label))
+    show("Target", rows.target)
+    actual, predicted = _predict_honestly(model, rows)
+    for name, score in write_scores(actual, predicted).items():
+        show(name, f"{score.model}, against {score.baseline} for {name_baseline(predicted)}")
 
 
-def read_labelled(model: Any, options: Namespace) -> tuple[str, pa.Array, pa.Table, np.ndarray]:
-    """The target's name and column. Then, of the rows that have a label, the features and the amounts or places."""
-    table = read_file(options)
-    target = _find_target(table, model, options)
-    labels = tidy(table[target], options, model.classes_.tolist() if is_classifier(model) else ())
-    X = read_features(table, model, options).filter(labelled_rows(target, labels))
+def _predict_honestly(model: Any, rows: LabelledRows) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that can be scored, and their predictions. Those of the training rows are out of bag."""
+    if len(rows.actual) == model._history_["n_given"]:
+        table = match_columns(read_table(rows.X), model.forest_.columns)
+        scored = score_honestly(model, table, rows.actual, True)
+        if scored.standing == OUT_OF_BAG:
+            show("Scores", "Out of bag: this is the training file, so each row is left to the trees that never drew it")
+            return scored.actual, scored.predicted
+        warnings.warn(
+            "This may be the training file, since it has exactly as many rows. If so, these scores are too good. "
+            "Scores out of bag need a forest with the bootstrap, and its rows unchanged and in order.",
+            stacklevel=1,
+        )
     if is_classifier(model):
-        return target, labels, X, _class_places(target, labels, model.classes_.tolist(), options)
-    return target, labels, X, read_amounts(target, labels, options)
+        return rows.actual, model.predict_proba(rows.X)
+    has_many_quantiles = np.size(getattr(model, "default_quantiles", 0.5)) > 1
+    return rows.actual, model.predict(rows.X, 0.5) if has_many_quantiles else model.predict(rows.X)
 
 
-def _find_target(table: pa.Table, model: Any, options: Namespace) -> str:
-    if name := options.target or getattr(model, "target_name_", None):
-        return find_columns(table, [str(name)])[0]
-    features = set(find_columns(table, feature_names(model)))
-    others = [name for name in table.column_names if name not in features and table[name].null_count < len(table)]
+def read_labelled(model: Any, options: Namespace) -> LabelledRows:
+    trained = getattr(model, "target_name_", None)
+    name = options.target or trained
+    source = open_for(model, options, [str(name)] if name else [])
+    table = pa.concat_tables(piece.read() for piece in source.pieces)
+    source = source._replace(pieces=[source.pieces[0]._replace(rows=range(table.num_rows), head=table)])
+    target = find_columns(table, [str(name)])[0] if name else _find_target(source, model)
+    reader = FeatureReader(source, model)
+    if is_classifier(model):
+        has_label, actual = _class_places(target, table[target], model.classes_, reader.clues)
+    else:
+        column = decide_known(source, model, {target: (trained or target, "number")}, reader.clues)[target]
+        amounts = read_column(target, table[target], column, source.conventions)
+        has_label = labelled_rows(target, as_mask(amounts.is_valid()))
+        actual = as_amounts(target, amounts)
+    X = reader.read(source.pieces[0]).filter(has_label)
+    reader.warn()
+    return LabelledRows(target, has_label, X, actual)
+
+
+def _find_target(source: Source, model: Any) -> str:
+    table = source.head
+    taken = {*find_columns(table, feature_names(model)), *source.index}
+    others = [name for name in table.column_names if name not in taken]
+    others = [name for name in others if tidy(table[name], source.conventions).null_count < len(table)]
     if not others:
         raise ValueError("The file has only the model's features, and no labels to compare with.")
     if len(others) > 1:
@@ -50,15 +91,16 @@ def _find_target(table: pa.Table, model: Any, options: Namespace) -> str:
     return others[0]
 
 
-def _class_places(name: str, labels: pa.Array, classes: list[Any], options: Namespace) -> np.ndarray:
-    """Each label's place among the classes, or -1."""
-    labels = like(name, labels, pa.array(classes), options)
-    values = (read_classes(labels, options, classes) if isinstance(classes[0], str) else labels.drop_null()).tolist()
-    known = {label: place for place, label in enumerate(classes)}
-    places = np.array([known.get(value, -1) for value in values])
-    if unknown := sorted(set(values) - known.keys()):
-        news = f"Column {name!r} has labels that the model does not know, such as {listed(unknown[:3])}"
+def _class_places(
+    name: str, labels: pa.ChunkedArray, classes: np.ndarray, clues: Clues
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows have a label, and for those its place among the classes, or -1."""
+    matches = match(name, labels, classes, clues)
+    has_label = labelled_rows(name, as_mask(matches.places.is_valid()) | matches.is_unseen)
+    places = matches.places.fill_null(-1).to_numpy().astype(np.int64)[has_label]
+    if matches.unseen:
+        news = f"Column {name!r} has labels that the model does not know, such as {listed(matches.unseen[:EXAMPLES])}"
         if (places < 0).all():
-            raise ValueError(f"{news}, and none of its own: {listed(classes)}. Check --target.")
+            raise ValueError(f"{news}, and none of its own: {listed(classes.tolist())}. Check --target.")
         warnings.warn(f"{news}, in {(places < 0).sum():,} of {len(places):,} rows. They count as wrong.", stacklevel=1)
-    return places
+    return has_label, places

@@ -11,9 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+SUFFIXES = ".parquet", ".pq", ".parq"
 BUFFER_BYTES = 2**18  # for each column. Without a buffer, a whole row group is read at once
 _PLAIN = {pa.large_string(): pa.string(), pa.string_view(): pa.string(), pa.float16(): pa.float32()}
 _PLAIN |= {pa.large_binary(): pa.binary(), pa.binary_view(): pa.binary()}
+
+
+def is_parquet(path: Path) -> bool:
+    """By its name or else by its first bytes, since parts have names such as a.parquet.gzip and 000000_0."""
+    if path.suffix.lower() in SUFFIXES or not path.is_file():
+        return path.suffix.lower() in SUFFIXES
+    with open(path, "rb") as file:
+        return file.read(5) == b"PAR1\x15"  # the magic number, and the first field of a page's header
 
 
 @contextmanager

@@ -1,31 +1,26 @@
-"""Read a text file with DuckDB, or Parquet files in pieces, and find columns by name. Cells of text files stay text."""
+"""Open the data that a command is given: a text file, a workbook, or Parquet files in pieces."""
 
-import glob
-import itertools
 import re
-import unicodedata
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
 import pyarrow as pa
 
 from . import parquet
-from .cells import BadCell
+from .grids.delimited import read_grid
+from .grids.layout import Layout, find_table
+from .names import clean_names, listed, loose
+from .options import MISSING_WORDS
+from .values.cells import BadCell, Conventions, is_text
 
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_UNREADABLE = ".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".7z", ".json", ".jsonl"
-_LAYOUT = (
-    "Every line needs the same number of fields and the same kind of line end. "
-    "Pass --separator to name the separator, or --skip-rows N if lines stand above the table."
-)
-_SHOWN_NAMES = 12
+WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_UNREADABLE = ".zip", ".xz", ".7z", ".tar", ".tgz", ".json", ".jsonl", ".feather", ".arrow", ".pkl", ".rds"
+_NO_TABLES = ".md", ".json", ".yaml", ".yml", ".crc", ".log", ".html", ".gpf"  # what else a folder of parts may hold
+_GAPS = "none", "nat", ".", "#nv"  # as Python, pandas, SAS and a German Excel write a missing number or date
 # How pandas and Dask store an index that has no name. In a table that was once sorted, it gives the labels away.
 _ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # A Parquet file of up to this many cells is read once, and kept. Larger ones are read in pieces, once for each pass.
@@ -39,19 +34,21 @@ class Piece(NamedTuple):
     path: Path
     rows: range
     head: pa.Table  # the columns of all files, with the piece's rows if it holds them, and otherwise none
+    has_label: pa.Array | None = None  # for each row, in training
 
     def read(self, names: list[str] | None = None) -> pa.Table:
         wanted = self.head if names is None else self.head.select(names)
-        if wanted.num_rows:
+        if self.is_held:
             return wanted
         with parquet.opened(self.path) as file:
-            own = {name: place for place, name in enumerate(_clean_names(file.schema_arrow.names))}
-            places = [own[name] for name in wanted.column_names]
+            place_of = {name: place for place, name in enumerate(clean_names(file.schema_arrow.names))}
+            places = [place_of[name] for name in wanted.column_names]
             table = parquet.read_rows(file, self.rows, places, _piece_rows(self.head))
             return table.rename_columns(wanted.column_names).cast(wanted.schema, safe=False)
 
-    def held(self, names: list[str] | None = None) -> "Piece":
-        return self._replace(head=self.read(names))
+    @property
+    def is_held(self) -> bool:
+        return self.head.num_rows > 0
 
     def first(self, n_rows: int) -> "Piece":
         return Piece(self.path, self.rows[:n_rows], self.head[:n_rows])
@@ -63,62 +60,116 @@ class Piece(NamedTuple):
             yield
         except BadCell as error:
             raise ValueError(
-                error.within(self.path, self.rows.start) if is_parquet(self.path) else str(error)
+                error.within(self.path, self.rows.start) if parquet.is_parquet(self.path) else str(error)
             ) from None
 
 
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq", ".parq")
+class Source(NamedTuple):
+    pieces: list[Piece]  # at least one, and none that is empty. A text file or a sheet is one, which holds its rows
+    conventions: Conventions
+    index: list[str]  # the columns that only name the rows
+    left_out: list[str]  # rows, files and sheets, in words
+
+    @property
+    def head(self) -> pa.Table:
+        return self.pieces[0].head
 
 
-def compression(path: Path) -> str | None:
-    return _COMPRESSIONS.get(path.suffix.lower())
-
-
-def list_files(options: Namespace) -> list[Path]:
+def list_files(options: Namespace, left_out: list[str] | None = None) -> list[Path]:
+    """What a folder holds beside them is added to `left_out`."""
+    left_out = [] if left_out is None else left_out
     given = options.data, *getattr(options, "more_data", ())
-    files = [file for path in given for file in (_list_folder(path) if path.is_dir() else [path])]
+    files = [file for path in given for file in (_list_folder(path, left_out) if path.is_dir() else [path])]
     for path in files:
         if not path.is_file():
             raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
-        if path.suffix.lower() in _UNREADABLE:
-            raise ValueError(f"{path} is a {path.suffix} file. Save the table as CSV (plain, .gz or .zst) or Parquet.")
-        if len(files) > 1 and not is_parquet(path):
+        if path.suffix.lower() in _UNREADABLE or path.name.lower().endswith(".tar.gz"):
+            raise ValueError(f"{path} is a {path.suffix} file. Save the table as CSV, .xlsx or Parquet.")
+        if len(files) > 1 and not parquet.is_parquet(path):
             raise ValueError(f"Several files must all be Parquet, and {path} is not.")
     return files
 
 
-def _list_folder(folder: Path) -> list[Path]:
+def _list_folder(folder: Path, left_out: list[str]) -> list[Path]:
     """By name, with part.2 before part.10. Spark and others hide their bookkeeping behind _ and a period."""
-    paths = [path for path in folder.iterdir() if not path.name.startswith(("_", "."))]
-    if inner := sorted(path.name for path in paths if path.is_dir()):
+    everything = sorted(folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(30), path.name))
+    paths = [path for path in everything if not path.name.startswith(("_", "."))]
+    if inner := [path.name for path in paths if path.is_dir()]:
         raise ValueError(
             f"{folder} has folders in it, such as {inner[0]!r}. Name the files instead, as in {folder}/*/*.parquet. "
             "Values in the names of folders are not read."
         )
-    if not any(map(is_parquet, paths)):
+    parts = list(filter(parquet.is_parquet, paths))
+    if not parts:
         raise ValueError(f"{folder} is a folder without Parquet files.")
-    return sorted(filter(is_parquet, paths), key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(30), path.name))
+    others = sorted(set(paths) - set(parts))
+    for path in others:
+        if path.suffix.lower() not in _NO_TABLES and path.stem.upper() not in ("README", "LICENSE"):
+            raise ValueError(f"{path} is not Parquet, but may be a part of the table. Move it, or name the files.")
+    others += [path for path in sorted(set(everything) - set(paths)) if path.suffix.lower() in parquet.SUFFIXES]
+    if others:
+        left_out.append(f"in {folder}, {listed([path.name for path in others])}")
+    return parts
 
 
-def open_data(options: Namespace, may_hold: bool = True) -> list[Piece]:
-    """At least one piece, and none that is empty. A text file is one piece, which holds its rows."""
-    files = list_files(options)
-    if is_parquet(files[0]):
-        pieces = _cut_parquet(files, may_hold)
+def open_data(options: Namespace, wanted: Sequence[str], missing: Sequence[str] = (), may_hold: bool = True) -> Source:
+    """`wanted` are names that the header should have, and `missing` more words for a missing value."""
+    left_out: list[str] = []
+    files = list_files(options, left_out)
+    has_types = parquet.is_parquet(files[0])
+    conventions = _read_conventions(options, missing, has_types)
+    if options.sheet and files[0].suffix.lower() not in WORKBOOKS:
+        raise ValueError(f"--sheet is for a workbook, and {files[0]} is none.")
+    if has_types:
+        source = Source(_cut_parquet(files, may_hold), conventions, [], left_out)
     else:
-        table = _read_text(files[0], options)
+        (table, index, left_out), conventions = _read_table(files[0], wanted, conventions, options)
         pieces = [Piece(files[0], range(table.num_rows), table)] if table.num_rows else []
-    if not pieces:
+        source = Source(pieces, conventions, index, left_out)
+    if not source.pieces:
         raise ValueError(f"{options.data} has no rows of data.")
-    if pieces[-1].head.num_rows:
-        _warn_of_totals(pieces[-1].head)
-    return pieces
+    if source.pieces[-1].is_held:
+        _warn_of_totals(source.head)
+    return source
 
 
-def read_file(options: Namespace) -> pa.Table:
-    """All the data at once."""
-    return pa.concat_tables(piece.read() for piece in open_data(options))
+def _read_conventions(options: Namespace, missing: Sequence[str], has_types: bool) -> Conventions:
+    if options.thousands and options.thousands == options.decimal:
+        raise ValueError(f"--thousands and --decimal are both {options.decimal!r}. Pass the other --decimal.")
+    usual = [] if options.no_default_missing else MISSING_WORDS
+    return Conventions(
+        decimal=options.decimal or "",
+        thousands=options.thousands or "",
+        date_format=options.date_format or "",
+        missing=("", *options.missing, *missing, *([] if has_types else usual)),
+        gaps=(*map(str.lower, usual), *_GAPS) if usual else (),
+        has_types=has_types,
+    )
+
+
+def _read_table(
+    path: Path, wanted: Sequence[str], conventions: Conventions, options: Namespace
+) -> tuple[Layout, Conventions]:
+    if path.suffix.lower() not in WORKBOOKS:
+        grid, separator = read_grid(path, wanted, options)
+        conventions = conventions._replace(separator=separator)
+        return find_table(grid, wanted, options.header, conventions), conventions
+
+    from .grids import workbook
+
+    sheet = workbook.read_sheet(path, options.sheet, wanted, options.skip_rows)
+    layout = find_table(sheet.grid, wanted, options.header, conventions)
+    if sheet.others and not options.sheet:
+        layout.left_out.append(f"the sheets other than {sheet.name!r}: {listed(sheet.others)} (see --sheet)")
+    return layout._replace(table=workbook.restore_numbers(layout.table, sheet, conventions)), conventions
+
+
+def _warn_of_totals(table: pa.Table) -> None:
+    """For a row whose numbers do not give it away, so that it may be data."""
+    for column in filter(is_text, table.columns):
+        last = column[-1].as_py()
+        if last and loose(last) in ("total", "totals", "grandtotal", "sum") and column.to_pylist().count(last) == 1:
+            warnings.warn(f"The last row says {last!r}, and is read as data. Delete it if it is a total.", stacklevel=1)
 
 
 def _piece_rows(head: pa.Table) -> int:
@@ -126,12 +177,14 @@ def _piece_rows(head: pa.Table) -> int:
 
 
 def _cut_parquet(files: list[Path], may_hold: bool) -> list[Piece]:
-    head, pieces = _common_head(files), list[Piece]()
+    head = _common_head(files)
+    pieces: list[Piece] = []
     for path in files:
         with parquet.opened(path) as file:
             pieces += [Piece(path.absolute(), rows, head) for rows in parquet.cut(file, _piece_rows(head))]
     if may_hold and len(files) == 1 and pieces and pieces[-1].rows.stop * head.num_columns <= WHOLE_CELLS:
-        return [Piece(files[0], range(pieces[-1].rows.stop), head).held()]
+        piece = Piece(files[0], range(pieces[-1].rows.stop), head)
+        return [piece._replace(head=piece.read())]
     return pieces
 
 
@@ -141,120 +194,15 @@ def _common_head(files: list[Path]) -> pa.Table:
     for path in files:
         with parquet.opened(path) as file:
             given = file.schema_arrow
-        columns = zip(_clean_names(given.names), map(parquet.plain_type, given.types), strict=True)
-        own = pa.schema((name, dtype) for name, dtype in columns if not _ROW_NUMBERS.fullmatch(name))
-        if odd := sorted(set(own.names) ^ set((common or own).names)):
+        columns = zip(clean_names(given.names), map(parquet.plain_type, given.types), strict=True)
+        schema = pa.schema((name, dtype) for name, dtype in columns if not _ROW_NUMBERS.fullmatch(name))
+        if odd := sorted(set(schema.names) ^ set((common or schema).names)):
             raise ValueError(
                 f"The files must have the same columns. Only one of {files[0]} and {path} has {listed(odd)}."
             )
         try:
-            common = pa.unify_schemas([common or own, own], promote_options="permissive")
+            common = pa.unify_schemas([common or schema, schema], promote_options="permissive")
         except pa.ArrowException as error:
             raise ValueError(f"The columns of {path} do not go with those of the files before it. {error}") from None
     fields = (field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in common or ())
     return pa.schema(fields).empty_table()
-
-
-def _clean_names(given: list[str]) -> list[str]:
-    """A name that repeats gets a suffix, as DuckDB gives it."""
-    names: dict[str, None] = {}
-    for name in (unicodedata.normalize("NFC", name.strip()) for name in given):
-        spellings = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
-        names[next(own for own in spellings if own not in names)] = None
-    return list(names)
-
-
-def _read_text(path: Path, options: Namespace) -> pa.Table:
-    arguments = _csv_arguments(path, options)
-    query = f"FROM read_csv($path, hive_partitioning=false{''.join(f', {name}=${name}' for name in arguments)})"
-    # An absolute path is never taken for an address, nor an escaped one for a pattern.
-    arguments["path"] = glob.escape(str(path.absolute()))
-    try:
-        table = _run(query, arguments)
-    except duckdb.Error as error:
-        raise ValueError(f"Cannot read {path}: {_explain(str(error), options)}") from error
-    return table.rename_columns(_clean_names(table.column_names))
-
-
-def _run(query: str, arguments: dict[str, object]) -> pa.Table:
-    """On a thread, so that Ctrl-C arrives at once and as itself. DuckDB makes it a late RuntimeError."""
-    with duckdb.connect(config={**_OFFLINE}) as connection, ThreadPoolExecutor(1) as thread:
-        connection.execute("SET enable_progress_bar=false")
-        try:
-            return thread.submit(lambda: connection.sql(query, params=arguments).to_arrow_table()).result()
-        finally:
-            connection.interrupt()
-
-
-def _csv_arguments(path: Path, options: Namespace) -> dict[str, object]:
-    """DuckDB detects only the separator and the header. Left to guess `skip` or `comment`, it drops rows unseen."""
-    arguments = {
-        "all_varchar": True,
-        "delim": options.separator,
-        "header": options.header,
-        "skip": options.skip_rows,
-        "comment": "",
-        "quote": options.quote,
-        "escape": options.quote,
-        "encoding": options.encoding,
-        "compression": compression(path),
-    }
-    return {name: value for name, value in arguments.items() if value is not None}
-
-
-def _explain(message: str, options: Namespace) -> str:
-    """DuckDB's messages fill a page, and name its own options."""
-    if re.search(r"Invalid unicode|not \S+ encoded|does not support the encoding", message):
-        return f"it is not readable as {options.encoding}. Pass --encoding latin-1 or utf-16, or save it as UTF-8."
-    if fields := re.search(r"Line: (\d+).*Expected Number of Columns: (\d+) Found: (\d+)", message, re.DOTALL):
-        return "line {} should have {} fields, and has {}. Mend it, or pass --separator or --quote.".format(
-            *fields.groups()
-        )
-    if line := re.search(r"Line: (\d+).*unterminated quote", message, re.DOTALL):
-        return f"line {line[1]} has a quote that is not closed. Mend it, or pass --quote ''."
-    if "sniffing" in message or "state machine" in message:
-        return f"its lines do not form a table. {_LAYOUT}"
-    return message.partition("\n")[0]
-
-
-def _warn_of_totals(table: pa.Table) -> None:
-    for column in table.columns:
-        last = column[-1].as_py() if pa.types.is_string(column.type) else None
-        if last and _loose(last) in ("total", "totals", "grandtotal", "sum") and column.to_pylist().count(last) == 1:
-            warnings.warn(f"The last row says {last!r}, and is read as data. Delete it if it is a total.", stacklevel=1)
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
-
-
-def find_columns(table: pa.Table, names: Sequence[str]) -> list[str]:
-    """The table's spelling of each name, which may differ in case and spacing if that leaves no doubt."""
-    present, spare = set(table.column_names), dict[str, list[str]]()
-    for name in present.difference(names):
-        spare.setdefault(_loose(name), []).append(name)
-    matches = [[name] if name in present else spare.pop(_loose(name), []) for name in names]
-    if absent := [name for name, own in zip(names, matches, strict=True) if len(own) != 1]:
-        if table.num_columns == 1:
-            raise ValueError(f"{_describe_one_column(table)} {_LAYOUT}")
-        raise ValueError(
-            f"The file has no column {listed(absent)}. It has {listed(table.column_names)}.\n"
-            "If those are not its names, pass --skip-rows N, --header, --no-header or --separator."
-        )
-    return [own[0] for own in matches]
-
-
-def _describe_one_column(table: pa.Table) -> str:
-    """DuckDB reads whole lines as one column when no separator gives each the same number of fields."""
-    header = table.column_names[0]
-    separator = max(",;\t|", key=header.count)
-    if separator in header:
-        for row, line in enumerate(table[0].cast(pa.string()).to_pylist(), 1):
-            if line and re.sub(r'"[^"]*"', "", line).count(separator) != header.count(separator):
-                return f"Row {row}, {line[:60]!r}, has not as many fields as the header."
-    return f"The file reads as the single column {header[:60]!r}."
-
-
-def listed(names: Sequence[object]) -> str:
-    more = f" and {len(names) - _SHOWN_NAMES:,} more" if len(names) > _SHOWN_NAMES else ""
-    return ", ".join(map(repr, names[:_SHOWN_NAMES])) + more

@@ -34,5 +34,5 @@ def run(options: Namespace) -> None:
 
 def _read(model: Any, options: Namespace) -> Labelled:
     refuse_id3(model)
-    _, _, X, actual = read_labelled(model, options)
-    return Labelled(options.data.name, X, actual, options.held_out)
+    rows = read_labelled(model, options)
+    return Labelled(options.data.name, rows.X, rows.actual, options.held_out)

@@ -1,8 +1,6 @@
-"""Look through all pieces of the data before training: gather the labels, and decide the kind of each column."""
+"""Look through all pieces of the data, decide how each column is read, and read it so."""
 
-import warnings
-from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,93 +8,132 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import is_text, tidy
-from .features import Counts, choose_kind, count_values, is_all_numbers, read_as, refuse_type
-from .reading import Piece
+from .reading import Piece, Source
+from .values import amounts, kinds, levels
+from .values.cells import Conventions, Extent, Hints, Spelling, as_mask, is_numeric, is_text, tidy, without_gaps
+from .values.kinds import Clues, Counts, count_values
 
 # As `map`, here or on a cluster.
 Mapper = Callable[[Callable[[Piece], Any], list[Piece]], Iterable[Any]]
 
 
-class Column(NamedTuple):
-    kind: str | None  # that its text is read as. None if it is not text
+class Tally(NamedTuple):
+    """Of one column."""
+
+    n_values: int
     n_missing: int  # among the rows that have a label
-    n_levels: int | None  # likewise, if it is a category
+    is_plain: bool  # whether it is no text, or only numbers that leave nothing to decide
+    extent: Extent | None = None  # if it is plain numbers
+    counts: Counts | None = None  # if it is not plain, or was asked for
 
 
-class Glance(NamedTuple):
-    """At one piece."""
+class Column(NamedTuple):
+    """How to read one."""
 
-    labels: pa.Array
-    tallies: np.ndarray  # per column: its values, its missing ones beside a label, and 1 if it has more than numbers
-
-
-def tidy_table(table: pa.Table, options: Namespace) -> pa.Table:
-    return pa.table([tidy(column, options) for column in table.columns], table.column_names)
-
-
-def _read_tidy(piece: Piece, names: list[str], options: Namespace) -> Iterable[pa.Array]:
-    return (tidy(column, options) for column in piece.read(names).columns)
+    spelling: Spelling | None  # None if it is not text
+    extent: Extent | None = None
+    n_missing: int = 0
+    n_levels: int | None = None  # among the rows that have a label, if it is a category
+    merged: dict[str, str] | None = None  # the level for each of its rarer spellings
+    has_codes: bool = False  # whether the levels are whole numbers
+    scale: float = 1
 
 
-def glance(target: str, names: list[str], options: Namespace, piece: Piece) -> Glance:
-    labels, *columns = _read_tidy(piece, [target, *names], options)
-    tallies = [
-        (
-            len(column) - column.null_count,
-            pc.and_(column.is_null(), labels.is_valid()).true_count,
-            is_text(column) and not is_all_numbers(column, options),
-        )
-        for column in columns
-    ]
-    return Glance(labels, np.array(tallies, np.int64).reshape(-1, 3))
+def find_clues(source: Source, but: Collection[str] = ()) -> Clues:
+    names = [field.name for field in source.head.schema if is_text(source.head[field.name]) and field.name not in but]
+    return Clues(lambda: source.pieces[0].read(names).columns if names else [], source.conventions)
 
 
-def _count(target: str, names: list[str], options: Namespace, piece: Piece) -> list[Counts]:
-    labels, *columns = _read_tidy(piece, [target, *names], options)
-    has_label = labels.is_valid().to_numpy(zero_copy_only=False)
-    return [count_values(column, None, has_label) for column in columns]
+def _glance(names: list[str], conventions: Conventions, piece: Piece) -> list[Tally]:
+    tallies = []
+    for given in piece.read(names).columns:
+        column = tidy(given, conventions)
+        values = kinds.read_plain(column, conventions) if is_text(column) else column
+        is_missing = column.is_null() if piece.has_label is None else pc.and_(column.is_null(), piece.has_label)
+        extent = amounts.measure(values) if values is not None and is_numeric(values) else None
+        tallies.append(Tally(len(column) - column.null_count, is_missing.true_count, values is not None, extent))
+    return tallies
+
+
+def _add_tallies(parts: tuple[Tally, ...]) -> Tally:
+    n_values, n_missing, is_plain, extents, _ = zip(*parts, strict=True)
+    return Tally(sum(n_values), sum(n_missing), all(is_plain), amounts.join_extents(extents))
+
+
+def _count(names: list[str], conventions: Conventions, piece: Piece) -> list[Counts]:
+    has_label = None if piece.has_label is None else as_mask(piece.has_label)
+    return [count_values(tidy(column, conventions), None, has_label) for column in piece.read(names).columns]
 
 
 def _add_counts(parts: tuple[Counts, ...]) -> Counts:
+    if len(parts) == 1:
+        return parts[0]
     values, *weights = zip(*parts, strict=True)
     return count_values(pa.concat_arrays(values), *map(np.concatenate, weights))
 
 
-def decide_columns(
-    pieces: list[Piece], target: str, tallies: dict[str, Any], marked: list[str], options: Namespace, mapper: Mapper
-) -> dict[str, Column]:
-    """Those that have values. Only categories, and text that is not all numbers, are read again."""
-    types = {field.name: field.type for field in pieces[0].head.schema}
-    present = [name for name, (n_values, _, _) in tallies.items() if n_values]
-    for name in tallies:
-        if tallies[name][0]:
-            refuse_type(name, types[name])
-        else:
-            warnings.warn(f"Column {name!r} has no values, and is left out.", stacklevel=1)
-    if not present:
-        raise ValueError("No column is left to learn from, beside the target.")
+def survey(source: Source, names: list[str], counted: Collection[str], mapper: Mapper = map) -> dict[str, Tally]:
+    """Only the `counted` columns, and text that is not plain numbers, are read a second time."""
 
-    counted = [name for name in present if name in marked or tallies[name][2]]
-    by_column = zip(*mapper(partial(_count, target, counted, options), pieces), strict=True) if counted else ()
-    counts, columns = dict(zip(counted, map(_add_counts, by_column), strict=True)), {}
-    for name in present:
-        kind = "number" if pa.types.is_string(types[name]) or pa.types.is_large_string(types[name]) else None
-        if kind and name in counts:
-            kind = choose_kind(name, counts[name], name in marked, options)
-        n_levels = int(np.count_nonzero(counts[name].n_labelled)) if name in marked or kind == "category" else None
-        columns[name] = Column(kind, int(tallies[name][1]), n_levels)
-    return columns
+    def gather(job: Callable[..., list[Any]], add: Callable[[Any], Any], names: list[str]) -> dict[str, Any]:
+        by_piece = mapper(partial(job, names, source.conventions), source.pieces) if names else ()
+        return dict(zip(names, map(add, zip(*by_piece, strict=True)), strict=True))
+
+    tallies = gather(_glance, _add_tallies, names)
+    counts = gather(_count, _add_counts, [name for name in names if name in counted or not tallies[name].is_plain])
+    return {name: tally._replace(counts=counts.get(name)) for name, tally in tallies.items()}
 
 
-def read_columns(piece: Piece, columns: dict[str, Column], options: Namespace, quiet: bool = False) -> pa.Table:
-    tidied = zip(columns.items(), _read_tidy(piece, list(columns), options), strict=True)
+def decide_column(name: str, tally: Tally, kind: str | None, clues: Clues, hints: Hints | None = None) -> Column:
+    """`kind` is None for a column that is not text, and "" to go by its values."""
+    counts = tally.counts
+    if counts is None:
+        decimal = "." if tally.extent and not tally.extent.is_whole else ""
+        return Column(None if kind is None else Spelling("number", decimal=decimal), tally.extent, tally.n_missing)
+    if kind is None:
+        return Column(None, n_missing=tally.n_missing, n_levels=int(np.count_nonzero(counts.n_labelled)))
+    kind = kind or kinds.guess_kind(counts, clues.conventions)
+    if kind == "category":
+        return _decide_levels(counts, clues.conventions)._replace(n_missing=tally.n_missing)
+    spelling = kinds.decide(name, kind, counts.values, clues, hints)
+    cells = without_gaps(counts.values, clues.conventions)
+    extent = amounts.measure(amounts.read(cells, spelling, clues.conventions)) if spelling.kind == "number" else None
+    return Column(spelling, extent, tally.n_missing + int(counts.only(cells.is_null()).n_labelled.sum()))
+
+
+def _decide_levels(counts: Counts, conventions: Conventions) -> Column:
+    merged = levels.merge(counts.values, counts.n_rows)
+    cells = levels.rename(counts.values, merged)
+    n_levels = len(cells.filter(counts.n_labelled > 0).unique())
+    has_codes = not conventions.has_types and levels.as_codes(cells) is not None
+    return Column(Spelling("category"), n_levels=n_levels, merged=merged, has_codes=has_codes)
+
+
+def read_column(
+    name: str, given: pa.ChunkedArray, column: Column, conventions: Conventions, mend: str = ""
+) -> pa.Array:
+    """`mend` is one more way to deal with a bad cell, for the message."""
+    values = tidy(given, conventions)
+    if column.spelling and column.spelling.kind == "category":
+        if not column.has_codes:
+            return levels.rename(values, column.merged or {})
+        coded = values.dictionary_encode()
+        return pc.take(levels.as_codes(coded.dictionary), coded.indices)
+    if column.spelling:
+        values = kinds.parse(name, values, column.spelling, conventions, mend)
+    return values if column.scale == 1 else pc.multiply(values, float(column.scale))
+
+
+def read_for_training(piece: Piece, columns: dict[str, Column], conventions: Conventions) -> pa.Table:
+    """X for the piece's rows that have a label."""
+    table = piece.read(list(columns))
     with piece.naming_rows():
-        return pa.table({name: read_as(name, own, column.kind, options, quiet) for (name, column), own in tidied})
-
-
-def read_labelled(piece: Piece, target: str, columns: dict[str, Column], options: Namespace) -> pa.Table:
-    """X for the piece's rows that have a label. A piece may be read many times, so it gives no warnings."""
-    piece = piece.held([target, *columns])
-    X, (labels,) = read_columns(piece, columns, options, quiet=True), _read_tidy(piece, [target], options)
-    return X.filter(labels.is_valid()) if labels.null_count else X
+        X = pa.table(
+            {
+                name: read_column(
+                    name, table[name], column, conventions, f" For categories, pass --categorical {name!r}."
+                )
+                for name, column in columns.items()
+            }
+        )
+    return X if piece.has_label is None else X.filter(piece.has_label)

@@ -19,8 +19,10 @@ WEEK = 7 * 24 * 3600
 
 
 def draw_importances(ranking: Ranking, ax: Axes | None) -> Axes:
-    n_shown, errors = len(ranking.names), ranking.standard_errors
-    ax, places = ax or new_axes(6.4, 0.8 + BAR_INCHES * max(n_shown, 3)), np.arange(n_shown)
+    n_shown = len(ranking.names)
+    errors = ranking.standard_errors
+    places = np.arange(n_shown)
+    ax = ax or new_axes(6.4, 0.8 + BAR_INCHES * max(n_shown, 3))
     ax.barh(places, ranking.importances, 0.7, xerr=errors, color=COLOURS[0], error_kw={"ecolor": INK, "lw": 1})
     ends = (ranking.importances + (0 if errors is None else np.nan_to_num(errors))).clip(0)
     for place, end, value in zip(places, ends, write_importances(ranking), strict=True):
@@ -39,7 +41,8 @@ def draw_importances(ranking: Ranking, ax: Axes | None) -> Axes:
 
 def draw_curve(curve: Any, ax: Axes | None) -> Axes:
     """`curve` is a result of `oob_curve`."""
-    ax, n_trees, last = ax or new_axes(6.4, 3.6), curve.n_trees[-1], curve.errors[-1]
+    ax = ax or new_axes(6.4, 3.6)
+    n_trees, last = curve.n_trees[-1], curve.errors[-1]
     ax.axhline(last, color=FAINT_INK, linewidth=0.8, linestyle="--")
     ax.plot(curve.n_trees, curve.errors, color=COLOURS[0], marker="o", markersize=4, markevery=[-1])
     notes = [f"{number(last)} with {counted(n_trees, 'tree')}"]

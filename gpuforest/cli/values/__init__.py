@@ -1,0 +1,1 @@
+"""From a column of text to numbers, dates, booleans or levels."""
