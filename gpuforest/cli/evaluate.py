@@ -71,7 +71,7 @@ def read_labelled(model: Any, options: Namespace) -> LabelledRows:
         has_label, actual = _class_places(target, table[target], model.classes_, reader.clues)
     else:
         column = decide_known(source, model, {target: (trained or target, "number")}, reader.clues)[target]
-        amounts = read_column(target, table[target], column, source.conventions)
+        amounts = read_column(target, tidy(table[target], source.conventions), column, source.conventions)
         has_label = labelled_rows(target, as_mask(amounts.is_valid()))
         actual = as_amounts(target, amounts)
     X = reader.read(source.pieces[0]).filter(has_label)
@@ -81,7 +81,7 @@ def read_labelled(model: Any, options: Namespace) -> LabelledRows:
 
 def _find_target(source: Source, model: Any) -> str:
     table = source.head
-    taken = {*find_columns(table, feature_names(model)), *source.index}
+    taken = {*find_columns(table, feature_names(model)), *source.index_names}
     others = [name for name in table.column_names if name not in taken]
     others = [name for name in others if tidy(table[name], source.conventions).null_count < len(table)]
     if not others:

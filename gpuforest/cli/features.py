@@ -56,6 +56,7 @@ def _as_values(name: str, text: pa.Array, known: np.ndarray, clues: Clues) -> pa
         return levels.read_booleans(text)
     if (codes := levels.as_codes(text)) is not None:
         return codes
+    text = levels.keys_of(text)
     extent = amounts.measure(pa.array(known)) if known.dtype.kind in "iuf" else None
     spelling = kinds.decide(name, "number", text, clues, Hints(extent=extent))
     return kinds.read_cells(text, spelling, clues.conventions)
@@ -104,7 +105,7 @@ class FeatureReader:
 
     def _read_column(self, name: str, found: str, given: pa.ChunkedArray) -> pa.Array:
         if found in self.columns:
-            values = read_column(name, given, self.columns[found], self.clues.conventions)
+            values = read_column(name, tidy(given, self.clues.conventions), self.columns[found], self.clues.conventions)
             self.n_missing[name] += values.null_count
             return values
         places, is_unseen, unseen = match(name, given, self.levels[found], self.clues)

@@ -54,7 +54,7 @@ def gather(source: Source, name: str, mapper: Mapper) -> pa.Array:
 
 
 def _read_numbers(name: str, given: pa.Array, source: Source, clues: Clues, mend: str = "") -> tuple[pa.Array, Column]:
-    piece = Piece(source.pieces[0].path, range(len(given)), pa.table({name: given}))
+    piece = Piece(source.pieces[0].path, range(len(given)), pa.table({name: given}), is_tidy=True)
     tally = survey(source._replace(pieces=[piece]), [name], ())[name]
     column = decide_column(name, tally, "number" if is_text(given) else None, clues)
     return read_column(name, given, column, source.conventions, mend), column
@@ -79,10 +79,11 @@ def read_labels(source: Source, name: str, task: str | None, clues: Clues, mappe
         return _read_classes(pc.if_else(numbers.is_valid(), given, None), numbers, source.conventions)
     labels = _read_classes(given, None, source.conventions)
     n_classes = len(set(labels.y.dictionary.to_pylist()))
-    if task is None and n_classes > max(FEW_LEVELS, len(labels.y) / 2):
+    stray = kinds.find_stray(given.unique().drop_null()) if is_text(given) else None
+    if task is None and n_classes > FEW_LEVELS and (stray or 2 * n_classes > len(labels.y)):
         raise ValueError(
             f"Column {name!r} has {n_classes:,} different labels in {len(labels.y):,} rows, such as "
-            f"{str(labels.y[0].as_py())[:60]!r}. If they are amounts, leave only the numbers in the cells. "
+            f"{(stray or str(labels.y[0].as_py()))[:60]!r}. If they are amounts, leave only the numbers in the cells. "
             "If they are classes, pass --task classification."
         )
     return labels

@@ -1,7 +1,6 @@
 """The names of columns: make them distinct, and find those that the user or a model asks for."""
 
 import itertools
-import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -21,7 +20,7 @@ def clean_names(given: Sequence[str]) -> list[str]:
 
 def loose(name: str) -> str:
     """What is left of a name without its case and spacing."""
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name)).casefold()
+    return "".join(unicodedata.normalize("NFKC", name).split()).replace("_", "").casefold()
 
 
 def find_columns(table: pa.Table, names: Sequence[str]) -> list[str]:

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from . import parquet
 from .grids.delimited import read_grid
-from .grids.layout import Layout, find_table
+from .grids.layout import UNNAMED, Layout, find_table
 from .names import clean_names, listed, loose
 from .options import MISSING_WORDS
-from .values.cells import BadCell, Conventions, is_text
+from .values.cells import BadCell, Conventions, is_text, tidy, whole
 
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _UNREADABLE = ".zip", ".xz", ".7z", ".tar", ".tgz", ".json", ".jsonl", ".feather", ".arrow", ".pkl", ".rds"
@@ -35,6 +35,7 @@ class Piece(NamedTuple):
     rows: range
     head: pa.Table  # the columns of all files, with the piece's rows if it holds them, and otherwise none
     has_label: pa.Array | None = None  # for each row, in training
+    is_tidy: bool = False
 
     def read(self, names: list[str] | None = None) -> pa.Table:
         wanted = self.head if names is None else self.head.select(names)
@@ -45,6 +46,9 @@ class Piece(NamedTuple):
             places = [place_of[name] for name in wanted.column_names]
             table = parquet.read_rows(file, self.rows, places, _piece_rows(self.head))
             return table.rename_columns(wanted.column_names).cast(wanted.schema, safe=False)
+
+    def read_tidy(self, names: list[str], conventions: Conventions) -> Iterator[pa.Array]:
+        return (whole(column) if self.is_tidy else tidy(column, conventions) for column in self.read(names).columns)
 
     @property
     def is_held(self) -> bool:
@@ -67,12 +71,20 @@ class Piece(NamedTuple):
 class Source(NamedTuple):
     pieces: list[Piece]  # at least one, and none that is empty. A text file or a sheet is one, which holds its rows
     conventions: Conventions
-    index: list[str]  # the columns that only name the rows
+    index_names: list[str]  # the columns that only name the rows
     left_out: list[str]  # rows, files and sheets, in words
 
     @property
     def head(self) -> pa.Table:
         return self.pieces[0].head
+
+    def tidied(self, names: list[str]) -> "Source":
+        """Only these columns, if they are in memory. They are then tidied once, and not in each pass."""
+        piece = self.pieces[0]
+        if not piece.is_held or not names:
+            return self
+        head = pa.table(list(piece.read_tidy(names, self.conventions)), names)
+        return self._replace(pieces=[piece._replace(head=head, is_tidy=True)])
 
 
 def list_files(options: Namespace, left_out: list[str] | None = None) -> list[Path]:
@@ -121,16 +133,16 @@ def open_data(options: Namespace, wanted: Sequence[str], missing: Sequence[str] 
     if options.sheet and files[0].suffix.lower() not in WORKBOOKS:
         raise ValueError(f"--sheet is for a workbook, and {files[0]} is none.")
     if has_types:
-        source = Source(_cut_parquet(files, may_hold), conventions, [], left_out)
+        pieces = _cut_parquet(files, may_hold)
+        index = list(filter(UNNAMED.fullmatch, pieces[0].head.column_names[:1])) if pieces else []
     else:
         (table, index, left_out), conventions = _read_table(files[0], wanted, conventions, options)
         pieces = [Piece(files[0], range(table.num_rows), table)] if table.num_rows else []
-        source = Source(pieces, conventions, index, left_out)
-    if not source.pieces:
+    if not pieces:
         raise ValueError(f"{options.data} has no rows of data.")
-    if source.pieces[-1].is_held:
-        _warn_of_totals(source.head)
-    return source
+    if pieces[0].is_held:
+        _warn_of_totals(pieces[0].head)
+    return Source(pieces, conventions, index, left_out)
 
 
 def _read_conventions(options: Namespace, missing: Sequence[str], has_types: bool) -> Conventions:

@@ -1,5 +1,6 @@
 """Look through all pieces of the data, decide how each column is read, and read it so."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from .reading import Piece, Source
 from .values import amounts, kinds, levels
-from .values.cells import Conventions, Extent, Hints, Spelling, as_mask, is_numeric, is_text, tidy, without_gaps
+from .values.cells import Conventions, Extent, Hints, Spelling, as_mask, is_numeric, is_text, without_gaps
 from .values.kinds import Clues, Counts, count_values
 
 # As `map`, here or on a cluster.
@@ -46,8 +47,7 @@ def find_clues(source: Source, but: Collection[str] = ()) -> Clues:
 
 def _glance(names: list[str], conventions: Conventions, piece: Piece) -> list[Tally]:
     tallies = []
-    for given in piece.read(names).columns:
-        column = tidy(given, conventions)
+    for column in piece.read_tidy(names, conventions):
         values = kinds.read_plain(column, conventions) if is_text(column) else column
         is_missing = column.is_null() if piece.has_label is None else pc.and_(column.is_null(), piece.has_label)
         extent = amounts.measure(values) if values is not None and is_numeric(values) else None
@@ -62,7 +62,7 @@ def _add_tallies(parts: tuple[Tally, ...]) -> Tally:
 
 def _count(names: list[str], conventions: Conventions, piece: Piece) -> list[Counts]:
     has_label = None if piece.has_label is None else as_mask(piece.has_label)
-    return [count_values(tidy(column, conventions), None, has_label) for column in piece.read(names).columns]
+    return [count_values(column, None, has_label) for column in piece.read_tidy(names, conventions)]
 
 
 def _add_counts(parts: tuple[Counts, ...]) -> Counts:
@@ -92,7 +92,11 @@ def decide_column(name: str, tally: Tally, kind: str | None, clues: Clues, hints
         return Column(None if kind is None else Spelling("number", decimal=decimal), tally.extent, tally.n_missing)
     if kind is None:
         return Column(None, n_missing=tally.n_missing, n_levels=int(np.count_nonzero(counts.n_labelled)))
-    kind = kind or kinds.guess_kind(counts, clues.conventions)
+    if not kind:
+        kind = kinds.guess_kind(counts, clues.conventions)
+        if kind == "category" and (stray := kinds.find_stray(counts.values)):
+            news = f"Column {name!r} has numbers, but is read as a category for values such as {stray[:60]!r}."
+            warnings.warn(news, stacklevel=1)
     if kind == "category":
         return _decide_levels(counts, clues.conventions)._replace(n_missing=tally.n_missing)
     spelling = kinds.decide(name, kind, counts.values, clues, hints)
@@ -109,11 +113,8 @@ def _decide_levels(counts: Counts, conventions: Conventions) -> Column:
     return Column(Spelling("category"), n_levels=n_levels, merged=merged, has_codes=has_codes)
 
 
-def read_column(
-    name: str, given: pa.ChunkedArray, column: Column, conventions: Conventions, mend: str = ""
-) -> pa.Array:
-    """`mend` is one more way to deal with a bad cell, for the message."""
-    values = tidy(given, conventions)
+def read_column(name: str, values: pa.Array, column: Column, conventions: Conventions, mend: str = "") -> pa.Array:
+    """Of tidy values. `mend` is one more way to deal with a bad cell, for the message."""
     if column.spelling and column.spelling.kind == "category":
         if not column.has_codes:
             return levels.rename(values, column.merged or {})
@@ -126,14 +127,10 @@ def read_column(
 
 def read_for_training(piece: Piece, columns: dict[str, Column], conventions: Conventions) -> pa.Table:
     """X for the piece's rows that have a label."""
-    table = piece.read(list(columns))
+    read = {}
     with piece.naming_rows():
-        X = pa.table(
-            {
-                name: read_column(
-                    name, table[name], column, conventions, f" For categories, pass --categorical {name!r}."
-                )
-                for name, column in columns.items()
-            }
-        )
+        for name, values in zip(columns, piece.read_tidy(list(columns), conventions), strict=True):
+            mend = f" For categories, pass --categorical {name!r}."
+            read[name] = read_column(name, values, columns[name], conventions, mend)
+    X = pa.table(read)
     return X if piece.has_label is None else X.filter(piece.has_label)

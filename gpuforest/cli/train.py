@@ -78,7 +78,7 @@ def _understand(options: Namespace, mapper: Mapper) -> Data:
     marked = find_columns(source.head, options.categorical)
     if weight == target:
         raise ValueError(f"Column {target!r} cannot be both --target and --weight.")
-    index = [name for name in source.index if name not in (target, weight, *marked, *dropped)]
+    index = [name for name in source.index_names if name not in (target, weight, *marked, *dropped)]
     source.left_out.extend(f"the first column, an index without a name ({name!r})" for name in index)
 
     clues = find_clues(source, but=marked)
@@ -88,6 +88,7 @@ def _understand(options: Namespace, mapper: Mapper) -> Data:
     source = _mark_labelled(source, labels.has_label)
     excluded = {target, weight, *dropped, *index}
     names = [name for name in source.head.column_names if name not in excluded]
+    source = source.tidied(names)
     return Data(source, target, labels, weights, _decide_columns(source, names, marked, clues, mapper))
 
 

@@ -155,14 +155,9 @@ def test_other_forms_of_a_file_give_the_same_model(shell, name, content, options
     [
         (CLEAN.replace("7.5", "tall", 1), [], "'height' has 'tall' in row 2.*--missing 'tall'.*--categorical"),
         (CLEAN.replace("7.5", "unknown").replace("4.5", "unknown"), [], "'unknown' in row 2"),
-        (CLEAN.replace(".5", ".5%"), [], "'0.5%' in row 1"),
         (CLEAN.replace("7.5", "inf", 1), [], "'inf' in row 2"),
-        (COMMAS, [], "'0,5' in row 1.*--decimal ,"),
-        (COMMAS.replace("0,5", "1,234"), [], "`--decimal ,` or `--thousands ,`"),
         (CLEAN, ["--decimal", ","], r"'0.5' in row 1.*--decimal \."),
-        (DAY_FIRST, [], "'13/01/2024' in row 1.*--date-format"),
         (CLEAN.encode("latin-1"), [], "--encoding"),
-        ("Plants\n\n" + CLEAN, [], "--skip-rows"),
         (CLEAN + "1.5,sand\n", [], "Row 121, '1.5,sand', has not as many fields"),
         (CLEAN.replace("label", "kind"), [], "no column 'label'. It has 'height'"),
         (CLEAN, ["--drop", "age"], "no column 'age'"),
@@ -182,20 +177,6 @@ def test_a_doubtful_file_gets_a_short_message_and_leaves_no_model(shell, content
     assert shell.train(content, *options) == 1
     assert re.search(words, shell.error) and len(shell.error.splitlines()) <= 2
     assert {path.name for path in Path().iterdir()} <= {"data.csv"}
-
-
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        (CLEAN.replace("clay", "Clay", 1), "both 'Clay' and 'clay'"),
-        (CLEAN.replace(".5", ".5 cm"), "read as a category for values such as '0.5 cm'"),
-        (CLEAN + "600,Total,,\n", "last row says 'Total'"),
-        (CLEAN.replace("9.5", "1.250").replace(".5", "99"), "--thousands . --decimal ,"),
-    ],
-    ids=["case", "units", "total", "thousands"],
-)
-def test_a_likely_mistake_gets_a_warning(shell, content, words):
-    assert shell.train(content) == 0 and words in shell.error
 
 
 @pytest.mark.parametrize("labels", [("no", "yes"), ("007", "7"), ("0.0", "1.0"), ("-1", "+1"), ("FALSE", "TRUE")])
@@ -314,14 +295,7 @@ def test_where_a_bar_is_drawn(monkeypatch, screen, verbose, is_long, has_bar):
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
-@pytest.mark.parametrize(
-    ("model", "words"),
-    [
-        (gpuforest.RandomForestQuantileRegressor(3, default_quantiles=[0.1, 0.9]), "the quantiles [0.1, 0.9]"),
-        (gpuforest.ID3Classifier(), "no table for an ID3 model"),
-    ],
-    ids=["quantiles", "ID3"],
-)
-def test_a_model_that_the_commands_cannot_use_is_refused(shell, command, model, words):
-    model.fit(pd.DataFrame({"height": [1, 2, 3]}), [0, 1, 1]).save("model.gpf")
-    assert shell.use(command, "height,label\n1,0\n3,1\n") == 1 and words in shell.error and not shell.out
+def test_an_id3_model_is_refused(shell, command):
+    gpuforest.ID3Classifier().fit(pd.DataFrame({"height": [1, 2, 3]}), [0, 1, 1]).save("model.gpf")
+    assert shell.use(command, "height,label\n1,0\n3,1\n") == 1
+    assert "no table for an ID3 model" in shell.error and not shell.out

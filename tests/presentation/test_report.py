@@ -15,6 +15,7 @@ from gpuforest import ExtraTreesClassifier, ID3Classifier, RandomForestClassifie
 from gpuforest.cli import main
 from gpuforest.data.matching import match_columns
 from gpuforest.data.tables import read_table
+from gpuforest.presentation.class_curves import MOST_POINTS, measure_curves
 from gpuforest.presentation.confusion import count_confusions
 from gpuforest.presentation.dependence import measure_dependences
 from gpuforest.presentation.provenance import score_honestly
@@ -73,7 +74,7 @@ def test_the_training_file_is_scored_out_of_bag_even_if_it_is_said_to_be_held_ou
     assert after(page, "Accuracy") == [f"{(predicted == y[TRAINING]).mean():.4f}"]
     cells = np.reshape(after(page, "Recall", 15), (3, 5))
     assert_array_equal(cells[:, 1:4].astype(int), metrics.confusion_matrix(y[TRAINING], predicted))
-    assert "Rise in out-of-bag error when shuffled" in page.texts and len(images(page)) == 1 + 3
+    assert "Rise in out-of-bag error when shuffled" in page.texts and len(images(page)) == 1 + 3 + 3
 
 
 @pytest.mark.parametrize(
@@ -85,6 +86,40 @@ def test_new_rows_are_held_out_only_on_the_users_word(options, label, capsys):
     assert after(page, "data.csv") == [label] and label in capsys.readouterr().out
     assert after(page, "R²") == [f"{metrics.r2_score(y[NEW], model.predict(X[NEW])):.4f}"]
     assert len(images(page)) == 2 + 3
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_score_stands_beside_that_of_a_constant_guess(task):
+    model, y = fit(task)
+    page = report(model, X.assign(y=y)[NEW], "--held-out")
+    if task == "classes":
+        assert after(page, "Accuracy", 2)[1] == f"against {pd.Series(y[NEW]).value_counts(normalize=True).max():.4f}"
+    else:
+        assert after(page, "RMSE", 2)[1] == f"against {y[NEW].std():.5g}"
+    assert ({"ROC curve", "Precision-recall curve", "Calibration"} <= set(page.texts)) == (task == "classes")
+
+
+def test_the_curves_of_four_rows():
+    shares = np.array([0.1, 0.4, 0.35, 0.8])
+    (curves,) = measure_curves(np.array([0, 0, 1, 1]), np.c_[1 - shares, shares])
+    assert (curves.place, curves.share, curves.auc) == (1, 0.5, 0.75)
+    assert_allclose(curves.average_precision, (1 + 2 / 3) / 2)
+    assert_allclose(curves.roc, [[0, 0, 0.5, 0.5, 1], [0, 0.5, 0.5, 1, 1]])
+    assert_allclose(curves.precision_recall, [[1, 1, 0.5, 0.5, 0], [0.5, 2 / 3, 0.5, 1, 1]])
+    assert_allclose(curves.calibration, [[0.85 / 3, 0.8], [1 / 3, 1]])
+    assert measure_curves(np.ones(4, int), np.c_[1 - shares, shares]) == []
+
+
+def test_many_classes_and_rows_get_few_curves_of_few_points():
+    random = np.random.default_rng(0)
+    actual = np.repeat(np.arange(-1, 8), np.arange(1, 10) * 200)
+    shares = random.dirichlet(np.ones(8), len(actual))
+    measured = measure_curves(actual, shares)
+    assert [curves.place for curves in measured] == [3, 4, 5, 6, 7]
+    for curves in measured:
+        assert len(curves.roc.x) <= MOST_POINTS
+        expected = metrics.roc_auc_score(actual == curves.place, shares[:, curves.place])
+        assert_allclose([curves.auc, metrics.auc(*curves.roc)], expected, atol=0.002)
 
 
 def test_a_reordered_training_file_gets_no_scores():
@@ -148,9 +183,8 @@ def test_partial_dependence_is_the_mean_prediction_with_a_column_replaced():
     assert [dependence.name for dependence in dependences] == list(table)
     for name, kind, grid, labels, means in dependences:
         values = pd.to_datetime((grid * 1000).round(), unit="ms") if kind in ("date", "datetime") else grid
-        values = (
-            [{"(missing)": None, "True": True, "False": False}.get(own, own) for own in labels] if labels else values
-        )
+        if labels:
+            values = [{"(missing)": None, "True": True, "False": False}.get(label, label) for label in labels]
         assert 2 <= len(values) <= 20
         assert_allclose(means, [model.predict_proba(table.assign(**{name: value})).mean(axis=0) for value in values])
 
@@ -160,7 +194,7 @@ def test_the_rarest_of_many_classes_are_merged_and_unknown_labels_count_as_wrong
     predicted = np.where(actual % 2, 0, actual)
     confusion = count_confusions(actual, predicted, [f"c{place}" for place in range(40)])
     assert confusion.actual == [*(f"c{place}" for place in range(15, 40)), "(15 others)", "(unknown)"]
-    merged = [np.where(own < 0, 99, np.where(own < 15, 50, own)) for own in (actual, predicted)]
+    merged = [np.where(places < 0, 99, np.where(places < 15, 50, places)) for places in (actual, predicted)]
     assert_array_equal(confusion.counts, metrics.confusion_matrix(*merged)[:, :-1])
     assert_allclose(confusion.recalls[-4:], [1, 0, sum(range(1, 16, 2)) / sum(range(16)), 0])
 

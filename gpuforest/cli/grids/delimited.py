@@ -25,6 +25,7 @@ from .grid import MOST_COLUMNS, MOST_ROW_BYTES, ROW_LIMIT, from_rows
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 SAMPLE_LINES = 400
+HEADER_LINES = 100  # among which names are looked for
 SAMPLE_CHARACTERS = 2**22
 _SEPARATORS = "\t;|,"  # of two that fit equally well, the first is less likely to be part of a value
 _BLANKS = "blanks"
@@ -92,39 +93,39 @@ def _split(sample: str, separator: str, quote: str) -> list[list[str]]:
 
 
 def _choose(sample: str, wanted: Sequence[str], quote: str) -> str:
-    """The separator that yields the wanted names, and then the longest run of lines with equally many fields."""
+    """The separator that yields most wanted names, and then the longest run of lines with equally many fields."""
     if stated := re.match(r'"?sep=(.)', sample):
         return stated[1]
-    names = {loose(name) for name in wanted}
+    names = set(map(loose, wanted))
     lines = [line for line in sample.split("\n") if line.strip()]
-    if len(names) == 1:
-        naming = [line for line in lines if names & {loose(cell.strip('" ')) for cell in re.split("[\t;|,]", line)}]
-        is_alone = len(naming) == 1 and loose(naming[0].strip('" ')) in names
-        if is_alone and not re.search(r'[\t;]|"[, ]|  ', lines[-1]):  # or the rows have R's row names
-            return _ONE_COLUMN
+    if len(names) == 1 and _is_one_column(lines, wanted[0]):
+        return _ONE_COLUMN
 
     def fit(separator: str) -> tuple[int, int]:
         rows = _split(sample, separator, quote)
-        top = rows[: max(len(rows) // 2, 30)]
-        n_named = max((len(names.intersection(map(loose, row))) for row in top), default=0)
+        wide = [row for row in rows[:HEADER_LINES] if len(row) > 1]
         runs = (len(list(run)) for width, run in itertools.groupby(map(len, rows)) if width > 1)
-        return n_named, max(runs, default=0)
+        return len(names.intersection(map(loose, set().union(*wide)))), max(runs, default=0)
 
     fits = {separator: fit(separator) for separator in _SEPARATORS if separator in sample}
-    best = max(fits, key=fits.__getitem__, default=_BLANKS)
-    n_named, longest_run = fits.get(best, (0, 0))
-    is_named_between_blanks = any(
-        f" {name.casefold()} " in f" {line.casefold()} ".replace('"', " ")
-        for line in lines[:30]
-        if best not in line
-        for name in wanted[:1]
-    )
-    n_separated = sum(best in line for line in lines)
-    return (
-        best
-        if (n_named and longest_run) or (2 * n_separated >= len(lines) and not is_named_between_blanks)
-        else _BLANKS
-    )
+    if not fits:
+        return _BLANKS
+    best = max(fits, key=fits.__getitem__)
+    if fits[best][0]:
+        return best
+    unsplit = [line for line in lines if best not in line]
+    name = re.compile(rf'(?<![^\s"]){re.escape(wanted[0])}(?![^\s"])', re.IGNORECASE)
+    return _BLANKS if 2 * len(unsplit) >= len(lines) or any(map(name.search, unsplit[:HEADER_LINES])) else best
+
+
+def _is_one_column(lines: list[str], name: str) -> bool:
+    """Its cells may have commas and blanks. But the name may also be a title, or stand above R's row names."""
+    naming = [line for line in lines[:HEADER_LINES] if loose(name) in loose(line)]
+    if not naming or loose(naming[0].strip('" ')) != loose(name):
+        return False
+    cells = (cell for line in naming[1:] for cell in [*re.split('[\t;|,"]|  ', line), *line.split()])
+    is_title = loose(name) in map(loose, cells)
+    return not is_title and not re.search(r'[\t;]|"[, ]|  ', lines[-1])
 
 
 def _parse(path: str, sample: str, separator: str, width: int, quote: str) -> pa.Table:

@@ -20,12 +20,12 @@ SAMPLE_CELLS = 200_000
 LOOK_AHEAD = 3  # rows that look like data may be titles, if the wanted names come this soon after them
 _VALUE = re.compile(r"\W{0,3}\d")  # the start of a number or a date
 _RULE = re.compile(r"[-+=:| ]*(?:---|===)[-+=:| ]*")
-_UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?|\.\.\.\d+")  # as pandas and R name an index that they read back in
+UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?|\.\.\.\d+")  # as pandas and R name an index that they read back in
 
 
 class Layout(NamedTuple):
     table: pa.Table
-    index: list[str]  # its first columns, if they have no name
+    index_names: list[str]  # its first columns, if they have no name
     left_out: list[str]  # rows, in words
 
 
@@ -46,7 +46,7 @@ def find_table(grid: pa.Table, wanted: Sequence[str], has_header: bool | None, c
         return Layout(body, [], left_out)
 
     header = _name_every_field(header, sample, body)
-    n_unnamed = next((place for place, name in enumerate(header) if not _UNNAMED.fullmatch(name)), 0)
+    n_unnamed = next((place for place, name in enumerate(header) if not UNNAMED.fullmatch(name)), 0)
     if has_header and _is_units(sample, conventions):
         left_out.append(f"the row of units {quoted(sample[0])}")
         body = body[1:]
@@ -128,11 +128,14 @@ def _find_start(top: list[Row], wanted: Sequence[str], has_header: bool | None) 
     names = set(map(loose, wanted))
 
     def count_names(place: int) -> int:
-        """A cell that comes again in its column is a value, unless the whole header is repeated."""
+        """A row that looks like data must show that it is none: by cells that differ, or that never come again."""
         row = top[place]
-        others = [other for other in top if other != row] if place >= first_data else []
-        found = (at for at, cell in enumerate(row) if loose(cell.removeprefix("# ")) in names)
-        return sum(all(other[at : at + 1] != [row[at]] for other in others) for at in found)
+        n_names = sum(loose(cell.removeprefix("# ")) in names for cell in row)
+        if n_names and place == first_data and _n_values(row) and len(set(row)) < len(row) - row.count(""):
+            return 0
+        if n_names and place > first_data and any(_recurs(row, at, top) for at, cell in enumerate(row) if cell):
+            return 0
+        return n_names
 
     searched = range(min(first_data + LOOK_AHEAD + 1, len(top)))
     named = max(searched, key=lambda place: (count_names(place), place in full, _n_filled(top[place])))

@@ -13,6 +13,8 @@ from ..values.cells import SAMPLE_CELLS, Conventions, tidy
 
 MOST_ROWS = 3
 FEWEST_ADDENDS = 3
+MOST_COLUMNS = 100  # that are looked at
+ORDINARY_CELLS = 3  # so many more than there are sums and means end the search
 COMMON = 0.2  # a cell that this share of the rows could have tells nothing
 COINCIDENCE = 1e-4  # a row is left out only if a row of data is less likely than this to look so much like a total
 
@@ -36,12 +38,10 @@ def count_totals(body: pa.Table, conventions: Conventions) -> int:
 
 def _is_total(row: pa.Table, above: pa.Table, conventions: Conventions) -> bool:
     signs: list[Sign] = []
-    for cell, column in zip(row.columns, above.columns, strict=True):
-        signs.append(_read_sign(tidy(cell, conventions), column, conventions))
-        if sum(sign.vote for sign in signs) <= -MOST_ROWS:
+    for place in range(min(row.num_columns, MOST_COLUMNS)):
+        signs.append(_read_sign(tidy(row[place], conventions), above[place], conventions))
+        if sum(sign.vote for sign in signs) <= -ORDINARY_CELLS:
             return False
-        if len(signs) > SAMPLE_CELLS // 10:
-            break
     return sum(sign.vote for sign in signs) > 0 and math.prod(sign.chance for sign in signs) < COINCIDENCE
 
 
@@ -78,7 +78,8 @@ def _compare(cell: pa.Array, sample: pa.Array, column: pa.ChunkedArray, decimal:
         if abs(value - total) <= rounding + slack:
             share = (np.abs(numbers - value) <= rounding + slack).mean()
             spread = max(np.ptp(numbers), abs(value - numbers.mean()), rounding)
-            chance = _telling(max(share, 2 * (rounding + slack) / spread))
+            is_outside = not numbers.min() - rounding <= value <= numbers.max() + rounding
+            chance = _telling(max(share, 2 * (rounding + slack) / spread)) / (len(numbers) if is_outside else 1)
             return Sign(chance, int(chance < 1))
     return Sign(1, -1)
 

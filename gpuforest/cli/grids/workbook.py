@@ -26,15 +26,16 @@ class Sheet(NamedTuple):
 def read_sheet(path: Path, name: str | None, wanted: Sequence[str], n_skipped: int) -> Sheet:
     """Without a name, the one visible sheet that has the wanted columns."""
     try:
-        with open(path, "rb") as file, calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=True) as book:
-            sheet = book.get_sheet_by_name(_choose(book, name, wanted, path))
+        with open(path, "rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+            has_merges = path.suffix.lower() != ".ods"  # which calamine cannot tell
+            sheet = book.get_sheet_by_name(_choose(book, name, wanted, path), load_merged_cells=has_merges)
             others = [other for other in book.sheet_names if other != sheet.name]
     except calamine.CalamineError as error:
         raise ValueError(f"Cannot read {path}: it is no workbook, or is damaged or locked ({error}).") from error
-    rows = sheet.to_python(preserve_errors=True)
+    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
     top, left = sheet.start or (0, 0)
-    for (first, column), (last, _) in sheet.merged_cell_ranges or () if path.suffix.lower() != ".ods" else ():
-        if first >= top and 0 <= column - left < sheet.width:
+    for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
+        if first >= top and 0 <= column - left < sheet.width:  # a cell that spans rows has its value in each
             for row in rows[first - top + 1 : last - top + 1]:
                 row[column - left] = rows[first - top][column - left]
     rows = rows[max(n_skipped - top, 0) :]
@@ -56,7 +57,7 @@ def _choose(book: calamine.CalamineWorkbook, name: str | None, wanted: Sequence[
     names = set(map(loose, wanted))
 
     def fit(sheet: str) -> tuple[int, bool]:
-        rows = book.get_sheet_by_name(sheet).to_python(nrows=SEARCHED_ROWS)
+        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(nrows=SEARCHED_ROWS)
         return max((len(names & {loose(_as_text(cell)) for cell in row}) for row in rows), default=0), len(rows) > 1
 
     fits = {sheet: fit(sheet) for sheet in shown}

@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 from .cells import TRIED_CELLS, Conventions, Extent, Hints, Spelling, matching, rewrite, try_cast
 
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|kr\.?|Fr\.|Rs\.?"
-_LETTER = r"[\pL%‰°℃℉\p{Sc}]"
-# A capital straight after digits makes a code, as in 12A.
-_UNIT = rf"(?: {_LETTER}|[\p{{Ll}}\p{{Lo}}%‰°℃℉\p{{Sc}}]|\p{{Lu}}{_LETTER})(?:{_LETTER}|[/²³.]){{0,11}}"
-_DIGITS = r"[.,]?\p{Nd}(?:[\p{Nd}.,'\x{2019} ]*\p{Nd})?[.,]?(?:[eE][-+]?\d+)?"
+_FOREIGN = r"[^\x00-~\x{2010}-\x{2027}\x{2212}]"  # such as µ, ° and €. \pL is slow to compile
+_LETTER = rf"(?:[A-Za-z%$]|{_FOREIGN})"
+_UNIT = rf"(?:[ A-Z]{_LETTER}|[a-z%$]|{_FOREIGN})(?:{_LETTER}|[/.])*"  # but one capital makes a code, as in 12A
+_DIGITS = r"[.,]?\d(?:[\d.,'\x{2019} ]*\d)?[.,]?(?:[eE][-+]?\d+)?"
 _SIGN = r"[-+(\x{2212}\x{2013}]?"
 _AMOUNT = (
     rf"(?P<open>{_SIGN}) ?(?P<currency>{_CURRENCY})? *(?P<sign>{_SIGN})(?P<digits>{_DIGITS})"
     rf"(?P<close>[-)]?)(?P<unit>{_UNIT})?(?P<end>[-)]?)"
 )
 # What a person would take for a number. It is wider than what `read` accepts, so that the rest gets a message.
-LOOK = rf"[<>]? ?{_AMOUNT}"
+LOOK = rf"[<>]? ?{_AMOUNT}|[-+]?[\p{{Nd}}.,\x{{ff0e}}]*\p{{Nd}}"
 _CODES = {"€": "EUR", "$": "USD", "US$": "USD", "£": "GBP"}
 _EITHER_WAY = r"[-+]?(?:0|[1-9]\d{0,2}(?:[.,]\d{3})?)"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -50,6 +50,8 @@ def split(text: pa.Array, thousands: str = "") -> Parts:
         text = pc.replace_substring(text, thousands, "'")
     if not matching(text, r"-?[\d.,]+").false_count:
         return Parts(text, pa.nulls(len(text), text.type))
+    if pc.match_substring_regex(text, r"[\x{ff10}-\x{ff19}]").true_count:  # full-width digits
+        text = pc.utf8_normalize(text, "NFKC")
     parts = pc.extract_regex(text, f"^{_AMOUNT}$")
 
     def join(*names: str) -> pa.Array:
@@ -57,7 +59,7 @@ def split(text: pa.Array, thousands: str = "") -> Parts:
 
     signs = rewrite(join("open", "sign", "close", "end"), {r"^(?:\(\)|\x{2212}|\x{2013})$": "-", r"^\+$": ""})
     digits = pc.binary_join_element_wise(signs, join("digits"), pa.scalar("", text.type))
-    units = rewrite(join("currency", "unit"), {"^ ": "", r"^(\pL{3,})s$": r"\1"})  # 1 year, 2 years
+    units = rewrite(join("currency", "unit"), {"^ ": "", r"^([A-Za-z]{3,})s$": r"\1"})  # 1 year, 2 years
     return Parts(digits, pc.if_else(pc.equal(units, ""), None, units))
 
 
@@ -124,17 +126,17 @@ def decide(name: str, text: pa.Array, conventions: Conventions, hints: Hints, el
     digits = split(text, conventions.thousands).digits
     decimals = find_decimals(digits)
     decimal = conventions.decimal or _OTHER_MARK.get(conventions.thousands, "")
-    if not decimal and len(decimals) == 2:
-        decimal = elsewhere() or _settle_decimal(name, digits, conventions, hints)
-    decimal = decimal or "".join(decimals)
     unit = next(iter(find_units(text)), "")
+    if not decimal and len(decimals) == 2:
+        decimal = elsewhere() or _settle_decimal(name, digits, unit, conventions, hints)
+    decimal = decimal or "".join(decimals)
     trained = hints.spelling.unit if hints.spelling else ""
     if unit and trained and _unit_key(unit) != _unit_key(trained):
         raise ValueError(f"Column {name!r} is in {unit!r}, and was in {trained!r} in training. Convert it.")
     return Spelling("number", decimal=decimal, unit=unit)
 
 
-def _settle_decimal(name: str, digits: pa.Array, conventions: Conventions, hints: Hints) -> str:
+def _settle_decimal(name: str, digits: pa.Array, unit: str, conventions: Conventions, hints: Hints) -> str:
     """For a column that has only the likes of 1,250 and 980, in a file that gives no other clue."""
     marked = digits.filter(pc.and_(pc.match_substring_regex(digits, "[.,]"), _fitting(digits, ".")))
     cell = marked[0].as_py()
@@ -146,7 +148,8 @@ def _settle_decimal(name: str, digits: pa.Array, conventions: Conventions, hints
     if trained and hints.separator == conventions.separator:
         return trained
     has_hundreds = matching(digits, r"-?\d{3}").true_count and matching(marked, r"-?\d\d?\.\d{3}").true_count
-    if mark == "." and conventions.separator != ";" and not has_hundreds:
+    is_continental = conventions.separator == ";" or _CODES.get(unit, unit) == "EUR"
+    if mark == "." and not is_continental and not has_hundreds:
         return "."  # as every program writes it
     if plausible and hints.extent and hints.extent.is_whole:
         return _OTHER_MARK[mark]

@@ -72,7 +72,9 @@ def is_numeric(column: pa.Array) -> bool:
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """In one chunk, with room for any amount of text."""
     column = column.cast(pa.large_string()) if is_text(column) else column
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
 
 
 def tidy(column: pa.Array | pa.ChunkedArray, conventions: Conventions) -> pa.Array:

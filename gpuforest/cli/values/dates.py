@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..database import query
-from .cells import TRIED_CELLS, Conventions, Hints, Spelling, matching, rewrite, try_cast
+from .cells import TRIED_CELLS, Conventions, Hints, Spelling, as_mask, matching, rewrite, try_cast
 
 # In English, German, French and Spanish.
 _MONTHS = {
@@ -31,7 +32,7 @@ _MONTHS = {
 }
 _QUARTERS = {"jan": "q1", "apr": "q2", "jul": "q3", "oct": "q4"}  # each stands for its first month
 _MONTH = rf"(?:{'|'.join(_MONTHS.values())})\.?"
-_WEEKDAY = r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\pL+(?:tag|di|woch|manche)|mo|di|mi|do|fr|sa|so)\.?,? )?"
+_WEEKDAY = r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|[a-z]+(?:tag|di|woch|manche)|mo|di|mi|do|fr|sa|so)\.?,? )?"
 _YEAR = r"(?:\d{4}|\d\d)"
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
 _ANY_ORDER = rf"\d\d?(?:[-/]|\. ?)\d\d?(?:[-/]|\. ?){_YEAR}\.?"
@@ -59,12 +60,13 @@ TIME_LOOK = rf"(?i:\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?|\.\d\d\.\d\d|h\d\d)z?|\d\
 
 # 31st Jan. 2024 becomes "31 jan 2024". Two-digit years come first below, since %Y would take 24 for the year 24.
 _PLAIN = {f"^{_WEEKDAY}": "", r"(\d)(?:st|nd|rd|th|er)\b| de | of |[年月日년월일]": r"\1 ", r"(\d)m(\d)": r"\1 \2"}
-_PLAIN |= {r"^(\d{4})(\d\d)(\d\d)$": r"\1 \2 \3", r"(q\d|\pL+)": r" \1 "}
+_PLAIN |= {r"^(\d{4})(\d\d)(\d\d)$": r"\1 \2 \3", r"(q\d|[a-zà-ÿ]+)": r" \1 "}
 _PLAIN |= {f" (?:{spellings}) ": f" {month} " for month, spellings in [*_MONTHS.items(), *_QUARTERS.items()]}
-_PLAIN |= {r"[^\pL\d]+": " ", "^ | $": ""}
+_PLAIN |= {r"[^a-z\d]+": " ", "^ | $": ""}
 _FORMATS = ["%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y", "%Y %b %d", "%b %y", "%b %Y", "%Y %b", "%Y %m %d"]
 _ORDERS = {"dmy": ["%d %m %y", "%d %m %Y"], "mdy": ["%m %d %y", "%m %d %Y"], "ymd": ["%y %m %d"]}
 _PERIODS = ["%m %Y", "%Y %m", "%G w %V"]
+SERIAL_OF_1970 = 25569
 _MOMENT = pa.timestamp("us")
 
 
@@ -86,20 +88,21 @@ def _read_days(dates: pa.Array, order: str) -> pa.Array:
 def _read_clocks(parts: pa.StructArray) -> pa.Array:
     """The microseconds since midnight in UTC. Null for a time that no clock shows."""
 
-    def field(name: str) -> pa.Array:
-        return pc.struct_field(parts, name)
+    def number(name: str) -> np.ndarray:
+        digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+        return pc.if_else(pc.equal(digits, ""), "0", digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
-    def number(name: str) -> pa.Array:
-        digits = pc.replace_substring(field(name), ",", ".")
-        return pc.if_else(pc.equal(digits, ""), pa.scalar("0", digits.type), digits).cast(pa.float64())
+    def starts_with(name: str, start: str) -> np.ndarray:
+        return as_mask(pc.starts_with(pc.struct_field(parts, name), start))
 
-    numbers = {name: number(name) for name in ("hour", "minute", "second", "zone_hours", "zone_minutes")}
-    clocks = pa.table(numbers | {"half": field("half"), "is_west": pc.starts_with(field("zone_hours"), "-")})
-    hour = "CASE WHEN half = '' THEN hour ELSE hour % 12 + 12 * starts_with(half, 'p')::INT END"
-    minutes = f"({hour} - zone_hours) * 60 + minute + CASE WHEN is_west THEN zone_minutes ELSE -zone_minutes END"
-    is_valid = "minute < 60 AND second < 61 AND hour + minute / 60 <= CASE WHEN half = '' THEN 24 ELSE 13 END"
-    sql = f"SELECT CASE WHEN {is_valid} THEN ((({minutes}) * 60 + second) * 1e6)::BIGINT END FROM clocks"
-    return query(sql, clocks=clocks)[0].combine_chunks()
+    hour, minute, second = map(number, ["hour", "minute", "second"])
+    is_afternoon = starts_with("half", "p")
+    has_half = is_afternoon | starts_with("half", "a")
+    is_valid = (minute < 60) & (second < 61) & np.where(has_half, hour <= 12, hour + minute / 60 <= 24)
+    hour = np.where(has_half, hour % 12 + 12 * is_afternoon, hour)
+    zone = 60 * number("zone_hours") + np.where(starts_with("zone_hours", "-"), -1, 1) * number("zone_minutes")
+    seconds = (60 * hour + minute - zone) * 60 + second
+    return pa.array(np.where(is_valid, seconds * 1e6, 0).round().astype(np.int64), mask=~is_valid)
 
 
 def read_times(text: pa.Array) -> pa.Array:
@@ -134,7 +137,15 @@ def read_moments(text: pa.Array, spelling: Spelling) -> pa.Array:
         parts = _split(text)
         days = _read_days(pc.struct_field(parts, "date"), spelling.order or "dmy")
         moments = pc.add(days, _read_clocks(parts).cast(pa.duration("us")))
+        moments = pc.coalesce(moments, _read_serials(text))
     return pc.coalesce(formatted, moments)
+
+
+def _read_serials(text: pa.Array) -> pa.Array:
+    """A spreadsheet's count of days, from 1954 to 2091, where a column is known to hold dates."""
+    days = pc.if_else(matching(text, r"[2-6]\d{4}(?:\.\d+)?"), text, None).cast(pa.float64())
+    seconds = pc.round(pc.multiply(pc.subtract(days, SERIAL_OF_1970), 24 * 3600))
+    return seconds.cast(pa.int64()).cast(pa.timestamp("s")).cast(_MOMENT)
 
 
 def find_orders(text: pa.Array) -> dict[str, pa.Array]:
@@ -171,7 +182,9 @@ def decide(name: str, text: pa.Array, conventions: Conventions, hints: Hints, el
     trained = hints.spelling or Spelling("datetime")
     for date_format in filter(None, [conventions.date_format, trained.date_format]):
         order = _order_of(date_format)
-        is_outvoted = date_format != conventions.date_format and order and elsewhere() not in ("", order)
+        is_outvoted = (
+            date_format != conventions.date_format and order in ("dmy", "mdy") and elsewhere() not in ("", order)
+        )
         if not read_formatted(text, date_format).null_count and not is_outvoted:
             return Spelling("datetime", order=order, date_format=date_format)
     readings = find_orders(text)

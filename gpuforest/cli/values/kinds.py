@@ -14,6 +14,7 @@ from .cells import TRIED_CELLS, BadCell, Conventions, Hints, Spelling, as_mask, 
 # A column is of a kind if this share of its cells looks so, or if the rest are a few words, such as "unknown".
 MOST_CELLS = 0.9
 FEW_WORDS = 3
+FEW_UNITS = 6
 FEW_LEVELS = 20  # numbers with more distinct values than this are more often amounts than classes or codes
 _DOTTED_TIME = r"(?:[01]\d|2[0-3])\.[0-5]\d"
 _DATE_MEND = "Mend it, or give the column's form, such as --date-format %d/%m/%Y."
@@ -83,7 +84,7 @@ def guess_kind(counts: Counts, conventions: Conventions) -> str:
     is_amount = matching(values, amounts.LOOK)
     if conventions.thousands:
         is_amount = pc.or_(is_amount, amounts.split(values, conventions.thousands).digits.is_valid())
-    if _is_most(counts, is_amount) and not _are_codes(counts.only(is_amount)):
+    if _is_most(counts, is_amount) and not _are_codes(counts):
         return _kind_by_zeros(values, conventions) or "number"
     return "category"
 
@@ -100,14 +101,25 @@ def _are_dates(values: pa.Array) -> bool:
 
 
 def _are_codes(counts: Counts) -> bool:
-    """Such as 1st, 2nd and 3rd, or 2 doors and 4 wheels. Many amounts in mixed units are an error instead."""
+    """Such as 1st and 2nd, 1234 AB, or the bands <1 year and 2 years. Many amounts in a few units are an error."""
     values = counts.values
-    units = amounts.split(values).units
-    if len(amounts.find_units(values)) < 2:
-        return units.null_count < len(units) and matching(values, r"0\d+\pL+|\d+(?:st|nd|rd|th)").true_count > 0
-    return len(values) <= FEW_LEVELS or not _is_most(
-        counts, matching(values, r".*(?:[ .,%\p{Sc}]|\d(?:[kmc]?[gm])$).*")
-    )
+    n_units = len(amounts.find_units(values))
+    if n_units > 1:
+        is_measured = matching(values, r".*(?:[ .,%\p{Sc}]|\d[kmc]?[gm]$).*")
+        return n_units > FEW_UNITS or len(values) <= FEW_LEVELS or not _is_most(counts, is_measured)
+    if n_units and matching(values, r"0\d+[A-Za-z]+|\d+(?:st|nd|rd|th)").true_count:
+        return True
+    has_units = matching(values, r".*\d\+? ?[A-Za-z]+").true_count > 0
+    has_bands = matching(values, r"[<>].*|.*\d(?:\+| ?- ?\d).*").true_count > 0
+    return has_units and has_bands and len(values) <= FEW_LEVELS
+
+
+def find_stray(values: pa.Array) -> str | None:
+    """If most levels of a category look like amounts, one of those that are no plain number."""
+    if not 2 * matching(values, amounts.LOOK).true_count > len(values) > FEW_WORDS:
+        return None
+    others = values.filter(pc.invert(matching(values, r"[-+]?[\d.,]+")))
+    return others[0].as_py() if len(others) else None
 
 
 class Clues:

@@ -31,6 +31,7 @@ def keys_of(text: pa.Array) -> pa.Array:
     """Equal for the spellings of one level."""
     text = rewrite(pc.utf8_normalize(text, "NFKC"), _TYPOGRAPHY | _WHOLE_NUMBERS)
     folded = pc.replace_substring(pc.utf8_lower(pc.utf8_upper(text)), "ß", "ss")
+    folded = rewrite(folded, {r"([^.\d])\.$": r"\1"})
     return pc.if_else(matching(text, _WORD), folded, text)
 
 
