@@ -1,6 +1,5 @@
 """Split lines whose columns are set apart by blanks, as R, pandas and database shells print them. DuckDB cannot."""
 
-import itertools
 import re
 from statistics import median_high
 
@@ -25,15 +24,11 @@ def split_at_blanks(lines: list[str], quote: str) -> list[Row]:
     table = slice(inside[0], inside[-1] + 1) if inside else slice(0)
     if len({len(row) for row in rows[table]}) > 1:
         for start in range(table.start, min(table.start + 10, table.stop - 1)):  # below a title of many words
-            if _is_aligned(lines[start]) and len(spans := _find_columns(lines[start : table.stop])) > 1:
+            if "  " in lines[start] and len(spans := _find_columns(lines[start : table.stop])) > 1:
                 cut = [[line[span].strip() for span in spans] for line in lines[start : table.stop]]
                 notes = [[line] for line in lines[table.stop :]]
                 return [*([line] for line in lines[:start]), *cut, *notes]
     return rows
-
-
-def _is_aligned(header: str) -> bool:
-    return "  " in header
 
 
 def _find_columns(lines: list[str]) -> list[slice]:
@@ -44,7 +39,10 @@ def _find_columns(lines: list[str]) -> list[slice]:
     spans = [slice(*found.span()) for found in re.finditer(b"\x01+", is_used.tobytes())]
 
     def is_column(span: slice) -> bool:
-        return bool(lines[0][span].strip()) and any(line[span].strip() for line in itertools.islice(lines, 1, None))
+        name, *cells = (line[span].strip() for line in lines)
+        if name or span.start:
+            return bool(name) and any(cells)
+        return len(set(cells)) == len(cells) and all(map(str.isalnum, cells))  # an index
 
     is_right_aligned = len(set(map(len, lines))) == 1
     columns: list[slice] = []

@@ -113,6 +113,8 @@ def _choose(sample: str, wanted: Sequence[str], quote: str) -> str:
     best = max(fits, key=fits.__getitem__)
     if fits[best][0]:
         return best
+    if best == "\t" and fit(_BLANKS)[1] == len(lines) and ("  " in sample or fits[best][1] < len(lines)):
+        return _BLANKS  # tabs that only line the columns up
     unsplit = [line for line in lines if best not in line]
     name = re.compile(rf'(?<![^\s"]){re.escape(wanted[0])}(?![^\s"])', re.IGNORECASE)
     return _BLANKS if 2 * len(unsplit) >= len(lines) or any(map(name.search, unsplit[:HEADER_LINES])) else best

@@ -120,9 +120,12 @@ def _find_start(top: list[Row], wanted: Sequence[str], has_header: bool | None) 
     usual_filled = median_high(map(_n_filled, later))
     usual_values = median_high(map(_n_values, later))
     full = [
-        place for place, row in enumerate(top) if len(row) >= usual_fields - 1 and 2 * _n_filled(row) > usual_filled
-    ]
-    full = [place for place in full if not re.match("# |sep=", top[place][0])] or [0]
+        place
+        for place, row in enumerate(top)
+        if len(row) >= usual_fields - 1
+        and 2 * (_n_filled(row) + (not row[0] and all(row[1:]))) > usual_filled  # an index needs no name
+        and not re.match("# |sep=", row[0])
+    ] or [0]
     first_data = next((place for place in full if 2 * _n_values(top[place]) >= usual_values), full[0])
 
     names = set(map(loose, wanted))
@@ -145,8 +148,9 @@ def _find_start(top: list[Row], wanted: Sequence[str], has_header: bool | None) 
     if has_header is None and not words:
         has_header = not all(re.fullmatch(r"column\d+", name) for name in names) and not _n_values(top[full[0]])
     if has_header is False:
-        is_data = (len(row) == usual_fields and (place in full or _n_values(row)) for place, row in enumerate(top))
-        return next((place for place, flag in enumerate(is_data) if flag), 0), False
+        has_data = (len(row) == usual_fields and (place in full or _n_values(row)) for place, row in enumerate(top))
+        start = next((place for place, flag in enumerate(has_data) if flag), 0)
+        return min(start, first_data) if usual_values else start, False
     return max(words, key=lambda place: _n_filled(top[place]), default=full[0]), True
 
 
@@ -158,7 +162,7 @@ def _drop_interruptions(body: pa.Table, header: Row, left_out: list[str]) -> pa.
     short = np.flatnonzero(as_mask(body[width - 1].is_null()))
     rows = short[as_mask(pc.match_substring_regex(body[0].take(short), f"^#|^{_RULE.pattern}$"))].tolist()
     first = to_rows(body[:1])[0]
-    if any(first) and all(map(_RULE.fullmatch, filter(None, first))):
+    if _RULE.fullmatch(" ".join(first)):
         rows.append(0)
     if header:
         rows.extend(_rows_where(body, len(header), lambda place, cells: pc.equal(cells, header[place])))
@@ -222,7 +226,7 @@ def _is_note(row: Row, sample: list[Row], width: int) -> bool:
         return False
     note = row[filled[0]]
     column = [other[filled[0]] for other in others]
-    is_wordier = len(note.split()) > max(len(cell.split()) for cell in column) + 1
+    is_wordier = width > 2 and len(note.split()) > max(len(cell.split()) for cell in column) + 1
     is_labelled = ": " in note and not any(": " in cell for cell in column)
     return is_wordier or is_labelled or (_n_values(column) == len(column) and not _VALUE.match(note))
 
@@ -234,12 +238,15 @@ def _drop_footer(
     notes = []
     while len(tail) > 1 and _is_note(tail[-1], sample, len(header)):
         notes.append(tail.pop())
-    body = body[: body.num_rows - len(notes)]
-    n_totals = count_totals(body.select(range(n_unnamed, len(header))), conventions)
+    amounts = body.select(range(n_unnamed, len(header)))
+    n_totals = count_totals(amounts[: body.num_rows - len(notes)], conventions)
+    n_lone = next((back for back, row in enumerate(reversed(tail)) if _n_filled(row) > 1 or _n_values(row)), 0)
+    if n_lone and (n_totals := count_totals(amounts[: body.num_rows - len(notes) - n_lone], conventions)):
+        notes.extend(tail.pop() for _ in range(n_lone))  # below a total, any lone word is a note
     left_out.extend(f"the row of sums or means {quoted(row)}" for row in tail[len(tail) - n_totals :])
     if notes:
         left_out.append(f"{counted(len(notes), 'line')} below the table, from {quoted(notes[-1])}")
-    return body[: body.num_rows - n_totals]
+    return body[: body.num_rows - len(notes) - n_totals]
 
 
 def _refuse_ragged(body: pa.Table, fewest: int, most: int, separator: str) -> None:

@@ -17,6 +17,7 @@ MOST_COLUMNS = 100  # that are looked at
 ORDINARY_CELLS = 3  # so many more than there are sums and means end the search
 COMMON = 0.2  # a cell that this share of the rows could have tells nothing
 COINCIDENCE = 1e-4  # a row is left out only if a row of data is less likely than this to look so much like a total
+ODD_COINCIDENCE = 1e-3  # the same for a row with a label, or with gaps where the others have none
 
 
 class Sign(NamedTuple):
@@ -42,7 +43,9 @@ def _is_total(row: pa.Table, above: pa.Table, conventions: Conventions) -> bool:
         signs.append(_read_sign(tidy(row[place], conventions), above[place], conventions))
         if sum(sign.vote for sign in signs) <= -ORDINARY_CELLS:
             return False
-    return sum(sign.vote for sign in signs) > 0 and math.prod(sign.chance for sign in signs) < COINCIDENCE
+    is_odd = any(sign.vote == 0 and sign.chance < 1 for sign in signs)
+    chance = math.prod(sign.chance for sign in signs)
+    return sum(sign.vote for sign in signs) > 0 and chance < (ODD_COINCIDENCE if is_odd else COINCIDENCE)
 
 
 def _read_sign(cell: pa.Array, column: pa.ChunkedArray, conventions: Conventions) -> Sign:
@@ -55,7 +58,8 @@ def _read_sign(cell: pa.Array, column: pa.ChunkedArray, conventions: Conventions
         if pc.is_in(cell, sample).true_count:
             return Sign(1, -1)
         n_single = pc.equal(sample.drop_null().value_counts().field("counts"), 1).true_count
-        is_word_among_numbers = 2 * len(sampled) > len(sample)
+        has_digits = pc.match_substring_regex(pa.concat_arrays([cell, sample]), r"\d")
+        is_word_among_numbers = not has_digits[0].as_py() and has_digits.false_count == 1
         return Sign(_telling((1 if is_word_among_numbers else n_single + 1) / (len(sample) + 1)), 0)
     decimals = amounts.find_decimals(pa.concat_arrays([sampled, digits])) or ["."]
     return min(_compare(digits, sampled, column, decimal, conventions) for decimal in decimals)
