@@ -66,24 +66,22 @@ def show_fit(model: Any, labels: Labels, weights: Array | None, seconds: float) 
     show("Device", f"{model.device_}, because {model.device_reason_}")
     show("Fit", f"{model.n_estimators:,} trees in {seconds:.2f} s")
     if model.oob_score:
-        show_all("Out of bag", _out_of_bag(model, labels, slice(None) if weights is None else weights > 0))
+        show("Out of bag", _out_of_bag(model, labels, slice(None) if weights is None else weights > 0))
     importances = model.feature_importances_
     top = np.argsort(-importances, kind="stable")[:TOP_FEATURES]
     show_all("Importance", (f"{importances[index]:.3f}  {model.feature_names_in_[index]}" for index in top))
 
 
-def _out_of_bag(model: Any, labels: Labels, has_weight: Any) -> list[str]:
+def _out_of_bag(model: Any, labels: Labels, has_weight: Any) -> str:
     """The score and the baseline weigh all rows that have weight alike."""
+    if np.isnan(model.oob_score_):
+        return "no score, since too few rows were out of bag"
+    if hasattr(model, "_oob_metric_"):
+        return f"{model._oob_metric_} {model.oob_score_:z.4f}, against 0 for always guessing the same quantiles"
     if labels.task == "regression":
-        y = labels.y[has_weight]
-        errors = model.oob_prediction_[has_weight] - y
-        is_scored = ~np.isnan(errors)
-        lines = [f"R2 {model.oob_score_:z.4f}, against 0 for always guessing the mean"]
-        if is_scored.any():
-            lines.append(f"RMSE {np.sqrt(np.mean(errors[is_scored] ** 2)):.5g}, against {y[is_scored].std():.5g}")
-        return lines
+        return f"R2 {model.oob_score_:z.4f}, against 0 for always guessing the mean"
     class_places = np.searchsorted(model.classes_, labels.y.dictionary.to_numpy(zero_copy_only=False))
     n_spelled = np.bincount(labels.y.indices.to_numpy()[has_weight], minlength=len(class_places))
     n_rows = np.bincount(class_places, n_spelled)
     guess = f"always guessing the majority, {spelled_classes(model)[n_rows.argmax()]!r}"
-    return [f"accuracy {model.oob_score_:.4f}, against {n_rows.max() / n_rows.sum():.4f} for {guess}"]
+    return f"accuracy {model.oob_score_:.4f}, against {n_rows.max() / n_rows.sum():.4f} for {guess}"

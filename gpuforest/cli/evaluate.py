@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from ..data.categories import match_columns
-from ..data.tables import read_table
-from ..presentation.provenance import OUT_OF_BAG, score_honestly
-from ..presentation.scores import name_baseline, write_scores
+from ..prediction.dispatch import read_rows
+from ..presentation.provenance import OUT_OF_BAG, Scored, Standing, score_honestly
+from ..presentation.scores import compare_scores, name_baseline
+from ..presentation.summary import predicts_quantiles
 from .features import EXAMPLES, FeatureReader, decide_known, feature_names, match
 from .labels import as_amounts, describe_rows, labelled_rows
 from .names import find_columns, listed
@@ -21,6 +21,8 @@ from .survey import read_column
 from .values.cells import as_mask, tidy
 from .values.kinds import Clues
 from .writing import show
+
+_AS_GIVEN = Standing("As given", "", "assumed")
 
 
 class LabelledRows(NamedTuple):
@@ -35,28 +37,40 @@ def run(options: Namespace) -> None:
     rows = read_labelled(model, options)
     show("Data", describe_rows(rows.has_label))
     show("Target", rows.target)
-    actual, predicted = _predict_honestly(model, rows)
-    for name, score in write_scores(actual, predicted).items():
-        show(name, f"{score.model}, against {score.baseline} for {name_baseline(predicted)}")
+    scored = _score_out_of_bag(model, rows) or Scored(_AS_GIVEN, rows.actual, _predict(model, rows.X))
+    if scored.standing == OUT_OF_BAG:
+        show("Scores", "Out of bag: this is the training file, so each row is left to the trees that never drew it")
+    for name, score in compare_scores(scored).items():
+        show(name, f"{score.model}, against {score.baseline} for {name_baseline(scored.predicted)}")
 
 
-def _predict_honestly(model: Any, rows: LabelledRows) -> tuple[np.ndarray, np.ndarray]:
-    """The labels that can be scored, and their predictions. Those of the training rows are out of bag."""
-    if len(rows.actual) == model._history_["n_given"]:
-        table = match_columns(read_table(rows.X), model.forest_.columns)
-        scored = score_honestly(model, table, rows.actual, True)
-        if scored.standing == OUT_OF_BAG:
-            show("Scores", "Out of bag: this is the training file, so each row is left to the trees that never drew it")
-            return scored.actual, scored.predicted
+def _predict(model: Any, X: pa.Table, **how: Any) -> np.ndarray:
+    """Shares of classes, or amounts. A forest of several quantiles is judged by its median."""
+    if is_classifier(model):
+        return model.predict_proba(X)
+    has_many_quantiles = np.size(getattr(model, "default_quantiles", 0.5)) > 1
+    return model.predict(X, 0.5, **how) if has_many_quantiles else model.predict(X, **how)
+
+
+def _score_out_of_bag(model: Any, rows: LabelledRows) -> Scored | None:
+    """None unless these are the training rows of a forest that left some out."""
+    if len(rows.actual) != model._history_["n_given"]:
+        return None
+    scored = score_honestly(model, read_rows(model, rows.X), rows.actual, True)
+    if not len(scored.actual):
+        raise ValueError(scored.standing.reason)
+    if scored.standing != OUT_OF_BAG:
         warnings.warn(
             "This may be the training file, since it has exactly as many rows. If so, these scores are too good. "
             "Scores out of bag need a forest with the bootstrap, and its rows unchanged and in order.",
             stacklevel=1,
         )
-    if is_classifier(model):
-        return rows.actual, model.predict_proba(rows.X)
-    has_many_quantiles = np.size(getattr(model, "default_quantiles", 0.5)) > 1
-    return rows.actual, model.predict(rows.X, 0.5) if has_many_quantiles else model.predict(rows.X)
+        return None
+    if not predicts_quantiles(model):
+        return scored
+    kept = model._history_["kept"]
+    quantiles = _predict(model, rows.X, oob_score=True)[slice(None) if kept is None else kept]
+    return scored._replace(predicted=quantiles[~np.isnan(quantiles)])
 
 
 def read_labelled(model: Any, options: Namespace) -> LabelledRows:

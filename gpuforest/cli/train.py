@@ -145,10 +145,7 @@ def _fit(model: Any, data: Data, options: Namespace, runner: Runner) -> float:
     account.show_task(data.target, data.labels, options)
     table = read_table(X) if is_whole else _in_parts(data.source, X, read)
     start = time.perf_counter()
-    if options.estimator == QUANTILE_FOREST:
-        model.fit(X, data.labels.y, data.weights)
-    else:
-        model._fit(read_settings(model, model._splitter), table, data.labels.y, data.weights, runner)
+    model._fit(read_settings(model, model._splitter), table, data.labels.y, data.weights, runner)
     return time.perf_counter() - start
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import calibration, metrics
+from sklearn import metrics
 
 from gpuforest_kernels.layout import Array
 
@@ -31,27 +31,35 @@ class ClassCurves(NamedTuple):
     calibration: Curve
 
 
-def measure_curves(actual: Array, shares: Array) -> list[ClassCurves]:
+def measure_curves(actual: Array, shares: Array, weights: Array | None = None) -> list[ClassCurves]:
     """For the second of two classes, or else the most frequent. A class needs rows both in it and outside it."""
+    weights = np.ones(len(actual)) if weights is None else weights
     n_rows = np.bincount(actual[actual >= 0], minlength=shares.shape[1])
     chosen = [1] if len(n_rows) == 2 else sorted(np.argsort(-n_rows, kind="stable")[:MOST_CLASSES].tolist())
-    return [_measure(place, actual == place, shares[:, place]) for place in chosen if 0 < n_rows[place] < len(actual)]
+    chosen = [place for place in chosen if 0 < n_rows[place] < len(actual)]
+    return [_measure(place, actual == place, shares[:, place], weights) for place in chosen]
 
 
-def _measure(place: int, is_in_class: Array, shares: Array) -> ClassCurves:
-    false_positives, true_positives, _ = metrics.roc_curve(is_in_class, shares)
-    precisions, recalls, _ = metrics.precision_recall_curve(is_in_class, shares, drop_intermediate=True)
-    n_bins = int(np.clip(len(shares) // ROWS_PER_BIN, 2, MOST_BINS))
-    observed, predicted = calibration.calibration_curve(is_in_class, shares.clip(0, 1), n_bins=n_bins)
+def _measure(place: int, is_in_class: Array, shares: Array, weights: Array) -> ClassCurves:
+    false_positives, true_positives, _ = metrics.roc_curve(is_in_class, shares, sample_weight=weights)
+    precisions, recalls, _ = metrics.precision_recall_curve(is_in_class, shares, sample_weight=weights)
     return ClassCurves(
         place=place,
-        share=float(is_in_class.mean()),
+        share=float(np.average(is_in_class, weights=weights)),
         auc=metrics.auc(false_positives, true_positives),
-        average_precision=metrics.average_precision_score(is_in_class, shares),
+        average_precision=metrics.average_precision_score(is_in_class, shares, sample_weight=weights),
         roc=_thinned(false_positives, true_positives),
         precision_recall=_thinned(recalls, precisions),
-        calibration=Curve(predicted, observed),
+        calibration=_calibrate(is_in_class, shares, weights),
     )
+
+
+def _calibrate(is_in_class: Array, shares: Array, weights: Array) -> Curve:
+    """In bins of equal width. scikit-learn's curve takes no weights."""
+    n_bins = int(np.clip(len(shares) // ROWS_PER_BIN, 2, MOST_BINS))
+    bins = np.unique((shares * n_bins).astype(np.int64).clip(0, n_bins - 1), return_inverse=True)[1]
+    totals = np.bincount(bins, weights)
+    return Curve(np.bincount(bins, weights * shares) / totals, np.bincount(bins, weights * is_in_class) / totals)
 
 
 def _thinned(x: Array, y: Array) -> Curve:

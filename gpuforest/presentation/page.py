@@ -23,7 +23,7 @@ from .markup import bars_table, facts_table
 from .outline import outline_tree
 from .provenance import OUT_OF_BAG, Scored, labels_of, score_honestly
 from .ranking import rank_features
-from .scores import name_baseline, write_scores
+from .scores import compare_scores, name_baseline
 from .summary import summarise
 from .wording import class_names, counted, printable, shortened
 
@@ -83,7 +83,7 @@ def _score_parts(model: Any, scored: Scored) -> dict[str, Any]:
     if not len(scored.actual):
         return {}
     actual, predicted = scored.actual, scored.predicted
-    parts = {"scores": write_scores(scored), "baseline": name_baseline(predicted)}
+    parts = {"scores": compare_scores(scored), "baseline": name_baseline(predicted)}
     if classes := class_names(model):
         confusion = count_confusions(actual, predicted.argmax(axis=1), classes[0], scored.weights)
         return parts | {"confusion": confusion} | _curve_parts(scored, classes[0])

@@ -16,15 +16,22 @@ class Score(NamedTuple):
     baseline: str  # of the best guess that is the same for all these rows
 
 
-def write_scores(scored: Scored) -> dict[str, Score]:
-    def measure(predicted: Array) -> dict[str, float]:
-        if predicted.ndim == 2:
-            return _class_scores(scored.actual, predicted, scored.weights, scored.has_fine_shares)
-        return _regression_scores(scored.actual, predicted, scored.weights)
+def write_scores(
+    actual: Array, predicted: Array, weights: Array | None = None, has_fine_shares: bool = True
+) -> dict[str, str]:
+    """Of amounts, or of places among the classes (-1 for any other label) and rows x classes of shares."""
+    if predicted.ndim == 2:
+        scores = _class_scores(actual, predicted, weights, has_fine_shares)
+    else:
+        scores = _regression_scores(actual, predicted, weights)
+    return {name: _write(name, score) for name, score in scores.items()}
 
-    baselines = measure(np.broadcast_to(_best_guess(scored), scored.predicted.shape))
-    scores = measure(scored.predicted)
-    return {name: Score(_write(name, score), _write(name, baselines[name])) for name, score in scores.items()}
+
+def compare_scores(scored: Scored) -> dict[str, Score]:
+    guesses = np.broadcast_to(_best_guess(scored), scored.predicted.shape)
+    baselines = write_scores(scored.actual, guesses, scored.weights, scored.has_fine_shares)
+    scores = write_scores(scored.actual, scored.predicted, scored.weights, scored.has_fine_shares)
+    return {name: Score(score, baselines[name]) for name, score in scores.items()}
 
 
 def _best_guess(scored: Scored) -> Array:

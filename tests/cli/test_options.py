@@ -114,13 +114,14 @@ def test_a_model_replaces_only_a_model(shell):
     assert Path("model.gpf").read_text() == "a,b\n"
 
 
-def test_evaluate_scores_the_training_file_out_of_bag(shell):
+@pytest.mark.parametrize("estimator", ["random-forest", "quantile-forest"])
+def test_evaluate_scores_the_training_file_out_of_bag(shell, estimator):
     content = FRAME.to_csv(index=False)
-    shell.train(content)
-    r2, rmse = re.search(r"R2 (\S+), against 0 .*\n +RMSE (.*)", shell.out).groups()
-    assert r2 == f"{gpuforest.load('model.gpf').oob_score_:.4f}" and rmse.endswith(f"{FRAME['label'].std(ddof=0):.5g}")
+    shell.train(content, "--estimator", estimator)
+    r2 = f"{gpuforest.load('model.gpf').oob_score_:.4f}"
+    assert f"R2 {r2}, against 0 for always guessing the mean" in shell.out
     assert shell.use("evaluate", content) == 0 and "Out of bag: this is the training file" in shell.out
-    assert re.search(f"R2: +{r2}, against 0.0000 for always guessing the mean\nRMSE: +{rmse}", shell.out)
+    assert re.search(f"R2: +{r2}, against 0.0000 .*\nRMSE: .*against {FRAME['label'].std(ddof=0):.5g}", shell.out)
     assert shell.use("evaluate", FRAME[::-1].to_csv(index=False)) == 0 and "may be the training file" in shell.error
     assert shell.use("evaluate", FRAME[:50].to_csv(index=False)) == 0 and "training" not in shell.out + shell.error
 
