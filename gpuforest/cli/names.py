@@ -19,8 +19,9 @@ def clean_names(given: Sequence[str]) -> list[str]:
 
 
 def loose(name: str) -> str:
-    """What is left of a name without its case and spacing."""
-    return "".join(unicodedata.normalize("NFKC", name).split()).replace("_", "").casefold()
+    """What is left of a name without its case, its spacing, and the # that makes a header a comment."""
+    letters = "".join(unicodedata.normalize("NFKC", name).split()).replace("_", "").casefold()
+    return letters.removeprefix("#") or letters
 
 
 def find_columns(table: pa.Table, names: Sequence[str]) -> list[str]:

@@ -57,7 +57,6 @@ FORMS = {
     "padded titles": "Target:,y,,,\nExported,2025-06-12,,,\n,,,,\n" + CLEAN,
     "many notes": "# one, two\n" * 70 + CLEAN,
     "sep line": "sep=^\n" + TABLE.to_csv(index=False, sep="^"),
-    "NumPy's header": "# " + CLEAN,
     "names of groups": "Who,,What,,\n" + CLEAN,
     "units": f"{HEADER}\n,,EUR,,kg\n{ROWS}",
     "line ends": CLEAN.replace("\n", "\r\n", 10).replace("0\n", "0\r"),
@@ -116,6 +115,9 @@ def test_train_says_what_it_decided_and_left_out(shell):
         ("1\t2.5\n3\t\t4.5\n", "column1", {"column0": [1, 3], "y": [2.5, 4.5]}),
         ("x   y\n--- -\n1   2\n20  3\n", "y", {"x": [1, 20], "y": [2, 3]}),
         (",a\n1,2\n0,3\n", "column0", {"a": [2, 3], "y": [1, 0]}),
+        ("# y,x\n1,5\n2,6\n", "y", {"x": [5, 6], "y": [1, 2]}),
+        ("# y x\n1 5\n2 6\n", "y", {"x": [5, 6], "y": [1, 2]}),
+        ("0,1\n0,1\n1,0\n", "1", {"0": [0, 1], "y": [1, 0]}),
         ("0,1\n5,2.5\n6,3.5\n", "1", {"0": [5, 6], "y": [2.5, 3.5]}),
         ("x,y\nn,y\ny,n\n", "y", {"x": ["n", "y"], "y": ["y", "n"]}),
         ("tags,y\na;b,1\nc;d,2\n", "y", {"tags": ["a;b", "c;d"], "y": [1, 2]}),
@@ -132,7 +134,7 @@ def test_small_tables(read, content, target, expected):
 
 
 @pytest.mark.parametrize(
-    ("content", "expected"), [("x\n1,5\n8,5\n", "ab"), ('x\n1\n""\n8\n', "a?b"), ("Title\nx\n8\n", "b")]
+    ("content", "expected"), [("x\n1,5\n8,5\n", "ab"), ('x\n1\n""\n8\n', "a?b"), ("Title\n\nx\n8\n\n", "b")]
 )
 def test_a_single_column(shell, content, expected):
     shell.train("x,label\n" + "1,a\n8,b\n" * 9)

@@ -19,7 +19,7 @@ SAMPLE_ROWS = 200
 SAMPLE_CELLS = 200_000
 LOOK_AHEAD = 3  # rows that look like data may be titles, if the wanted names come this soon after them
 _VALUE = re.compile(r"\W{0,3}\d")  # the start of a number or a date
-_RULE = re.compile(r"[-+=:| ]*(?:---|===)[-+=:| ]*")
+_RULE = re.compile(r"[+:| ]*(?:--|==)[-+=:| ]*")
 UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?|\.\.\.\d+")  # as pandas and R name an index that they read back in
 
 
@@ -122,7 +122,8 @@ def _find_start(top: list[Row], wanted: Sequence[str], has_header: bool | None) 
     full = [
         place
         for place, row in enumerate(top)
-        if len(row) >= usual_fields - 1
+        if any(row)
+        and len(row) >= usual_fields - 1
         and 2 * (_n_filled(row) + (not row[0] and all(row[1:]))) > usual_filled  # an index needs no name
         and not re.match("# |sep=", row[0])
     ] or [0]
@@ -133,7 +134,7 @@ def _find_start(top: list[Row], wanted: Sequence[str], has_header: bool | None) 
     def count_names(place: int) -> int:
         """A row that looks like data must show that it is none: by cells that differ, or that never come again."""
         row = top[place]
-        n_names = sum(loose(cell.removeprefix("# ")) in names for cell in row)
+        n_names = sum(loose(cell) in names for cell in row)
         if n_names and place == first_data and _n_values(row) and len(set(row)) < len(row) - row.count(""):
             return 0
         if n_names and place > first_data and any(_recurs(row, at, top) for at, cell in enumerate(row) if cell):
@@ -164,7 +165,7 @@ def _drop_interruptions(body: pa.Table, header: Row, left_out: list[str]) -> pa.
     first = to_rows(body[:1])[0]
     if _RULE.fullmatch(" ".join(first)):
         rows.append(0)
-    if header:
+    if _n_values(header) < _n_filled(header):  # names such as 0 and 1 could be data
         rows.extend(_rows_where(body, len(header), lambda place, cells: pc.equal(cells, header[place])))
     if rows:
         example = quoted(to_rows(body.take(rows[:1]))[0])
@@ -173,14 +174,10 @@ def _drop_interruptions(body: pa.Table, header: Row, left_out: list[str]) -> pa.
 
 
 def _name_every_field(header: Row, sample: list[Row], body: pa.Table) -> Row:
-    """With an empty name for each that has none. R leaves out that of its row names, and NumPy writes # in front."""
-    width = (
-        mode(len(row) for row in sample if len(row) >= len(header)) if len(max(sample, key=len)) >= len(header) else 0
-    )
+    """With an empty name for each that has none. R leaves out that of its row names, and NumPy adds a #."""
+    width = mode([len(row) for row in sample if len(row) >= len(header)] or [0])
     if not header:
         return [""] * width
-    if header[0].startswith("# ") and not re.match("# of ", header[0]):
-        header = [header[0].removeprefix("# "), *header[1:]]
     if header[0] == "#" and len(header) == len(sample[0]) + 1:
         return header[1:]
     has_row_names = width == len(header) + 1 and _has_values(body[width - 1])
@@ -218,11 +215,8 @@ def _is_note(row: Row, sample: list[Row], width: int) -> bool:
         return False
     if len(row) < width:
         return True
-    if (
-        len(filled) > 1
-        or width < 2
-        or filled[0] > min(place for other in others for place, cell in enumerate(other) if cell)
-    ):
+    first_column = min((place for other in others for place, cell in enumerate(other) if cell), default=0)
+    if len(filled) > 1 or width < 2 or filled[0] > first_column:
         return False
     note = row[filled[0]]
     column = [other[filled[0]] for other in others]
