@@ -9,6 +9,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of the fast tier, which is pytest -m 'not slow'")
     config.addinivalue_line("markers", "heavy: too slow for the emulator; runs on the CPU and on a real GPU")
     config.addinivalue_line("markers", "huge: takes gigabytes; runs only with --huge")
     config.addinivalue_line("markers", "hardware: means something only on a real GPU")

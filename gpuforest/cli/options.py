@@ -37,6 +37,7 @@ _EXAMPLES = {
     "evaluate": "evaluate model.gpf test.csv",
     "report": "report model.gpf test.csv --held-out --output report.html",
     "demo": "demo --device cpu",
+    "compile": "compile model.gpf",
 }
 _PARAMETERS = {
     "n_estimators": "the number of trees",
@@ -87,6 +88,9 @@ def build_parser() -> ArgumentParser:
     evaluate = command("evaluate", "score a model on a table that has labels", "MODEL DATA [options]")
     report = command("report", "write a page about a model", "MODEL [DATA] --output PAGE [options]")
     demo = command("demo", "train a forest on handwritten digits", "[options]")
+    compiler = command("compile", "fill the cache of compiled code, as for an image or a server", "[MODEL] [options]")
+    compiler.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="compile only what it needs to predict")
+    compiler.add_argument("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
 
     for user in predict, evaluate, report:
         user.add_argument("model", type=Path, metavar="MODEL", help="a saved model")

@@ -38,7 +38,7 @@ def few_votes(model: Any, X: Any) -> Array | None:
         return None
     if X.shape[1:] != (forest.n_columns,) or not 0 < len(X) <= FEW_ROWS:
         return None
-    voter, names = _voters.get(forest) or _make_voter(forest), vars(model).get("feature_names_in_")
+    voter, names = _voters.get(forest) or prepare_voter(forest), vars(model).get("feature_names_in_")
     if is_array:
         is_plain = names is None and voter.takes_arrays and X.dtype.kind in "fiub"
         block = X.astype(np.float64, order="C") if is_plain else None
@@ -52,7 +52,7 @@ def _is_count(n_jobs: Any) -> bool:
     return type(n_jobs) is int and n_jobs != 0
 
 
-def _make_voter(forest: Forest) -> Voter:
+def prepare_voter(forest: Forest) -> Voter:
     columns = forest.columns or [("number", None)] * forest.n_columns
     codes = [None if levels is None else level_codes(levels.tolist()) for _, levels in columns]
     is_plain = all(kind in ("number", "boolean", "category") for kind, _ in columns)

@@ -11,6 +11,7 @@ import gpuforest
 from gpuforest.model.forest import FORMAT
 
 N_ROWS = 120
+FOLDER = Path(__file__).with_name(f"format-{FORMAT}")
 
 
 def table():
@@ -59,10 +60,9 @@ def fit_models():
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).with_name(f"format-{FORMAT}")
-    folder.mkdir(exist_ok=True)
+    FOLDER.mkdir(exist_ok=True)
     models = fit_models()
     for name, model in models.items():
-        model.save(folder / f"{name}.gpf")
-    (folder / "all.pickle").write_bytes(pickle.dumps(models, protocol=5))
-    (folder / "predictions.json").write_text(json.dumps({name: predictions(model) for name, model in models.items()}))
+        model.save(FOLDER / f"{name}.gpf")
+    (FOLDER / "all.pickle").write_bytes(pickle.dumps(models, protocol=5))
+    (FOLDER / "predictions.json").write_text(json.dumps({name: predictions(model) for name, model in models.items()}))

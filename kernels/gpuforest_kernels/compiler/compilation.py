@@ -56,6 +56,18 @@ def cpu_kernel(function: Function, allocates: bool = False) -> Any:
     return dispatcher
 
 
+def strided_cpu_kernel(function: Function) -> Function:
+    """As `cpu_kernel`, but compiled once for tables in any order. Numba would compile for rows, columns and slices."""
+    dispatcher = cpu_kernel(function)
+
+    def call(*arguments: Any) -> Any:
+        types = (numba.typeof(argument) for argument in arguments)
+        signature = tuple(kind.copy(layout="A") if getattr(kind, "ndim", 0) == 2 else kind for kind in types)
+        return dispatcher.compile(signature)(*arguments)
+
+    return call
+
+
 def allocating_cpu_kernel(function: Function) -> Function:
     """As `cpu_kernel`, with the reference counts that lists and heaps need."""
     return cpu_kernel(function, allocates=True)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import uint64
 
 from ...compiler.arithmetic import bit_length, reinterpret
-from ...compiler.compilation import cpu_kernel
+from ...compiler.compilation import cpu_kernel, strided_cpu_kernel
 from ...layout import MAX_LEVELS, Array
 from ...rules.draws import GOLDEN
 from ...rules.levels import GRADES, grades, is_distinct, is_kept, raise_floors
@@ -23,7 +23,7 @@ def distinct_enough(block: Array) -> Array:
     return np.ascontiguousarray(values[:, : _append_unseen(block, memory, values, np.ones(len(values), np.int64))])
 
 
-@cpu_kernel
+@strided_cpu_kernel
 def _append_unseen(block: Array, memory: Array, values: Array, lengths: Array) -> int:
     """From the second row on. Shorter columns are padded with their first value to the length that is returned."""
     n_rows, n_columns = block.shape

@@ -10,7 +10,7 @@ import numpy as np
 from numba import int64, uint64
 
 from ...compiler.arithmetic import LANES, maximum, minimum, to_float64, where
-from ...compiler.compilation import cpu_kernel, inline
+from ...compiler.compilation import inline, strided_cpu_kernel
 from ...compiler.lanes import count_lanes, lane_bits, load
 from ...layout import MAX_LEVELS, Array, Levels
 from ...rules.levels import as_ranked, middle
@@ -68,7 +68,7 @@ def _rank(cuts: Array, first: int, stop: int, value: float) -> int:
     return first + count_lanes(lane_bits(load(cuts, first) < value))
 
 
-@cpu_kernel
+@strided_cpu_kernel
 def write_ranks(block: Array, levels: Levels, first_column: int, missing: int, bins: Array, guides: Guides) -> None:
     n_rows, n_columns = block.shape
     starts = levels.starts[first_column:]
