@@ -22,7 +22,8 @@ Class = TypeVar("Class", bound=type)
 
 _NAMESAKES = {
     family + task: getattr(module, family + task)
-    for module, family in [(ensemble, "RandomForest"), (ensemble, "ExtraTrees"), (tree, "DecisionTree")]
+    for module, families in [(ensemble, ("RandomForest", "ExtraTrees")), (tree, ("DecisionTree", "ExtraTree"))]
+    for family in families
     for task in ("Classifier", "Regressor")
 }
 _SHARED_ATTRIBUTES = (
