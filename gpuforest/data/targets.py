@@ -75,7 +75,8 @@ def _read_array(values: Any, name: str, n_rows: int) -> Array:
     if values is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if issparse(values):
-        raise ValueError(f"A sparse {name} is not supported. Use {name}.toarray().")
+        what = "A sparse multilabel-indicator for y" if name == "y" else f"A sparse {name}"
+        raise ValueError(f"{what} is not supported. Use {name}.toarray().")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop those rows.")
     given, values = values, _on_host(values) if gpu_holding(values) is None else adopt(values)

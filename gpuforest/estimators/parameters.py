@@ -119,7 +119,10 @@ def read_settings(estimator: Any, splitter: str) -> Settings:
     if settings.class_weight == "balanced_subsample" and "bootstrap" not in given:
         raise _refusal(estimator, "class_weight", _ALLOWED["class_weight"][0])
     if not settings.bootstrap and settings.max_samples is not None:
-        raise ValueError("`max_sample` cannot be set if `bootstrap=False`. Set `bootstrap=True` or `max_samples=None`.")
+        raise ValueError(
+            "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
+            "`max_sample=None`. The parameter is max_samples."
+        )
     if not settings.bootstrap and settings.oob_score:
         raise ValueError("Out of bag estimation only available if bootstrap=True. Set that, or `oob_score=False`.")
     if not settings.bootstrap and settings.voting == "weighted":

@@ -124,7 +124,7 @@ def test_more_rows_than_an_index_can_hold(model):
         (Y.reshape(40, 1, 1), r"y should be a 1d array, or a 2d one .* Got the shape \(40, 1, 1\)"),
         (X[:, :0], r"y should be a 1d array, or a 2d one .* Got the shape \(40, 0\)"),
         (np.column_stack([Y, replaced(Y, 7, np.nan)]), "y contains NaN, first in row 7"),
-        (sparse.csr_array(Y[:, None]), r"A sparse y is not supported. Use y.toarray\(\)"),
+        (sparse.csr_array(Y[:, None]), r"A sparse multilabel-indicator for y is not supported. Use y.toarray\(\)"),
         (Y + 1j, "Complex data not supported in y"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

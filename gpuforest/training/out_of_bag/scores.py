@@ -95,7 +95,7 @@ def _or_nan(score: Callable[[], float], is_scored: Array) -> float:
         return np.nan
     if n_unscored := np.count_nonzero(~is_scored):
         warn(
-            f"{n_unscored:,} of {len(is_scored):,} rows were never out of bag. Their out-of-bag predictions are NaN, "
-            f"and oob_score_ leaves them out. {MEND}"
+            f"Some inputs do not have OOB scores: {n_unscored:,} of {len(is_scored):,} rows were never out of bag. "
+            f"Their out-of-bag predictions are NaN, and oob_score_ leaves them out. {MEND}"
         )
     return result
