@@ -19,7 +19,9 @@ from ..io.model_checks import MAX_COLUMNS
 from ..io.model_file import save
 from ..io.onnx_export import to_onnx
 from ..io.treelite_export import to_treelite
+from ..model.fitted import output_classes
 from ..model.forest import Forest
+from ..model.merging import Grown
 from ..model.training_record import TrainingRecord
 from ..prediction.dispatch import ArraysJob, predict_by_stretch, predict_whole, read_rows
 from ..prediction.voting import find_leaves
@@ -32,14 +34,14 @@ from .parameters import check_values, read_settings
 from .presentation import Presentation
 
 # What one fit may give an estimator and the next may not.
-_OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_", "_oob_metric_"}
+OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_", "_oob_metric_"}
 
 
 class Estimator(Presentation, BaseEstimator):
     def _take(self, attributes: dict[str, Any], table: Table) -> Self:
         """Take a fit's results in one assignment, so that a fit that fails or is interrupted changes nothing."""
         names = {} if table.names is None else {"feature_names_in_": table.names}
-        kept = {name: value for name, value in vars(self).items() if name not in _OPTIONAL}
+        kept = {name: value for name, value in vars(self).items() if name not in OPTIONAL}
         self.__dict__ = kept | attributes | names | {"n_features_in_": table.shape[1]}
         return self
 
@@ -75,7 +77,7 @@ class BaseTrees(MultiOutputMixin, Estimator):
         """The targets, and the rows' weights or None."""
         raise NotImplementedError
 
-    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+    def _task_attributes(self, fit: Fit, settings: Settings) -> dict[str, Any]:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -92,30 +94,33 @@ class BaseTrees(MultiOutputMixin, Estimator):
         earlier, max_features = self._earlier_fit(settings, table), feature_counts(settings, n_features)[1]
         work = devices.fit_work(n_rows, n_features, int(settings.n_estimators), max_features)
 
-        def job(executor: Executor) -> tuple[Fit, list[Array]]:
+        def job(executor: Executor) -> Fit:
             targets, weights = self._read_y(y, sample_weight, n_rows, settings, executor.backend)
-            return train(settings, table, targets, weights, earlier, executor), targets.classes
+            return train(settings, table, targets, weights, earlier, executor)
 
-        (fit, classes), device, reason = run(job, settings, work, table.gpu)
-        attributes = self._task_attributes(fit, classes, settings)
+        fit, device, reason = run(job, settings, work, table.gpu)
+        attributes = self._task_attributes(fit, settings)
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
         if not earlier:
             attributes["_schema_"] = fit.schema
+        elif schema := vars(self).get("_schema_"):
+            attributes["_schema_"] = schema | {"empty": tuple(sorted({*schema["empty"]} & {*fit.schema["empty"]}))}
         attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
         return self._take(attributes, table)
 
-    def _earlier_fit(self, settings: Settings, table: Table) -> Fit | None:
+    def _earlier_fit(self, settings: Settings, table: Table) -> Grown | None:
         if not settings.warm_start or not hasattr(self, "forest_"):
             return None
         check_columns(table, self)
         n_grown = self.forest_.n_trees
         if settings.n_estimators < n_grown:
             raise ValueError(
-                f"With warm_start, n_estimators={settings.n_estimators} must be at least the {n_grown} trees so far."
+                f"n_estimators={settings.n_estimators} must be larger or equal to len(estimators_)={n_grown} when "
+                "warm_start==True. Raise it, or set warm_start=False."
             )
         if settings.n_estimators == n_grown:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
-        return Fit(self.forest_, self._history_)
+        return Grown(self.forest_, self._history_, output_classes(self))
 
     def _read_rows(self, X: Any) -> Table:
         check_is_fitted(self, "forest_")

@@ -1,5 +1,6 @@
 """Random forests and extra trees, with the parameters of their scikit-learn namesakes and a few of our own."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
@@ -8,31 +9,13 @@ from gpuforest_kernels.layout import MAX_LEVELS, Array
 
 from ..io.model_file import storable
 from ..io.sklearn_export import ForestExport, register
-from ..model.training_record import list_draws
+from ..model.training_record import drawn_rows
 from ..prediction.paths import decision_path
 from ..runtime.devices import HOST
+from .documentation import documented
 from .inspection import Inspection
+from .members import TreeList, assign_trees
 from .tasks import Classifier, Regressor
-
-_OWN_PARAMETERS = """
-
-    Parameters are those of scikit-learn's estimator of the same name, and:
-
-    n_jobs : int or None
-        CPU threads. None uses every core that the process may use, or its share inside a joblib worker.
-    max_features_per_tree : int, float, "sqrt", "log2" or None
-        How many of the columns each tree sees. `max_features` then draws from those.
-    voting : "soft", "hard" or "weighted" (classifiers)
-        Average the leaves' shares, or give each tree one vote, or a vote as large as its out-of-bag accuracy.
-    categorical_features : list of names, positions or booleans, or None
-        Columns of numbers to treat as categories. Columns of text or of a categorical type always are.
-    max_bins : int
-        The most levels that a column keeps. A column with no more distinct values than this keeps them all.
-    device : "auto", "cpu", "cuda" or "cuda:N"
-        "auto" takes a usable GPU unless the job is too small to gain from it. The forest is the same on each.
-
-    After a fit, `device_` and `device_reason_` say where it ran and why, and `forest_` holds the trees.
-    """
 
 
 class BaseForest(ForestExport, Inspection):
@@ -47,15 +30,28 @@ class BaseForest(ForestExport, Inspection):
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The rows that each tree drew, ascending, with repeats."""
+        """The rows that each tree drew from the table of its own fit, ascending, with repeats."""
         check_is_fitted(self, "forest_")
-        return list_draws(self._history_, HOST)
+        return [drawn_rows(self._history_, tree, HOST) for tree in range(self.forest_.n_trees)]
+
+    @property
+    def estimators_(self) -> Any:
+        """The trees, as fitted scikit-learn estimators. They are copies: to edit one changes no prediction.
+
+        Assign some of them, or those of several forests, to make those the forest.
+        """
+        return TreeList.of(self)
+
+    @estimators_.setter
+    def estimators_(self, trees: Iterable[Any]) -> None:
+        assign_trees(self, trees)
 
 
+@documented
 @storable
 @register
 class RandomForestClassifier(Classifier, BaseForest):
-    __doc__ = "A random forest classifier, for a GPU or the CPU." + _OWN_PARAMETERS
+    """A random forest classifier, for a GPU or the CPU."""
 
     def __init__(
         self,
@@ -88,10 +84,11 @@ class RandomForestClassifier(Classifier, BaseForest):
         self._keep_parameters(locals())
 
 
+@documented
 @storable
 @register
 class RandomForestRegressor(Regressor, BaseForest):
-    __doc__ = "A random forest regressor, for a GPU or the CPU." + _OWN_PARAMETERS
+    """A random forest regressor, for a GPU or the CPU."""
 
     def __init__(
         self,
@@ -122,10 +119,12 @@ class RandomForestRegressor(Regressor, BaseForest):
         self._keep_parameters(locals())
 
 
+@documented
 @storable
 @register
 class ExtraTreesClassifier(Classifier, BaseForest):
-    __doc__ = "A classifier of extremely randomised trees, which try one random cut per feature." + _OWN_PARAMETERS
+    """A classifier of extremely randomised trees, which try one random cut per feature."""
+
     _splitter = "random"
 
     def __init__(
@@ -159,10 +158,12 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         self._keep_parameters(locals())
 
 
+@documented
 @storable
 @register
 class ExtraTreesRegressor(Regressor, BaseForest):
-    __doc__ = "A regressor of extremely randomised trees, which try one random cut per feature." + _OWN_PARAMETERS
+    """A regressor of extremely randomised trees, which try one random cut per feature."""
+
     _splitter = "random"
 
     def __init__(

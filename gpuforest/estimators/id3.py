@@ -23,6 +23,7 @@ from ..runtime.blocks import slices
 from ..runtime.devices import HOST
 from ..training.binning import bin_table
 from .base import Estimator
+from .documentation import documented
 from .parameters import check_values
 
 UNSEEN = -1  # the code of a level that the training rows did not have
@@ -40,6 +41,7 @@ class ID3Node(NamedTuple):
     counts: Array  # each class's training rows, or their weight, in the order of `classes_`
 
 
+@documented
 @storable
 class ID3Classifier(ClassifierMixin, Estimator):
     """One tree, grown on the CPU by information gain, with a branch for each level of a categorical column.
@@ -50,11 +52,6 @@ class ID3Classifier(ClassifierMixin, Estimator):
     since no training row there had its level or lacked the value, stops and takes that node's class shares.
 
     A node splits until it is pure or no column varies in it, even for a gain of zero. Ties go to the first column.
-
-    Parameters
-    ----------
-    max_depth, min_samples_split
-        As in scikit-learn.
 
     Attributes
     ----------

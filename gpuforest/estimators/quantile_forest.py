@@ -23,7 +23,7 @@ from ..inspection.leaf_size import LEAF_SIZES, interval_loss, unjudged_leaf_size
 from ..inspection.monotonic_quantiles import monotonic_quantiles_at
 from ..inspection.permutation import PermutationImportance
 from ..io.model_file import storable
-from ..io.sklearn_export import ExportError
+from ..io.sklearn_export import ExportError, Members
 from ..prediction.dispatch import predict_whole
 from ..runtime.devices import HOST, cpu_backend
 from ..runtime.progress import Progress
@@ -35,23 +35,21 @@ from ..training.out_of_bag.chances import MEND
 from ..training.out_of_bag.recognition import training_table
 from ..training.out_of_bag.scores import score_amounts
 from ..training.settings import Settings, is_flag, is_whole
+from .documentation import documented
 from .forests import BaseForest, RandomForestRegressor
 from .tasks import Regressor, score_attributes
 
 
 # It is no RandomForestRegressor, since libraries that recognise one read its mean off the trees.
+@documented
 @storable
 class RandomForestQuantileRegressor(Regressor, BaseForest):
     """Meinshausen's quantile regression forest. It keeps the training targets, and the leaves that their rows end at.
 
-    The parameters and trees are those of `RandomForestRegressor`, and:
-
-    default_quantiles : float, list of floats or "mean"
-        What `predict` gives unless it is told otherwise, and what `score`, `oob_prediction_` and `oob_score_` are of.
-        The exports and `shap_values` can only describe the mean, and refuse unless this is "mean".
-    min_samples_leaf : "auto", int or float
-        "auto" grows the forest with two to five leaf sizes, and keeps the one whose intervals do best out of bag.
-        Pass the resulting `min_samples_leaf_` to grow such a forest only once.
+    The trees are those of `RandomForestRegressor`. min_samples_leaf="auto" grows the forest with two to five leaf
+    sizes, and keeps the one whose intervals do best out of bag. Pass the resulting `min_samples_leaf_` to grow such a
+    forest only once. The exports and `shap_values` can only describe the mean, and refuse unless `default_quantiles`
+    is "mean".
     """
 
     _automatic = ("min_samples_leaf",)
@@ -139,7 +137,7 @@ class RandomForestQuantileRegressor(Regressor, BaseForest):
             seed = int(check_random_state(seed).randint(2**32, dtype=np.int64))
         return [replace(settings, min_samples_leaf=size, random_state=seed) for size in LEAF_SIZES]
 
-    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+    def _task_attributes(self, fit: Fit, settings: Settings) -> dict[str, Any]:
         assert fit.located is not None
         return {
             "_located": fit.located,
@@ -177,13 +175,17 @@ class RandomForestQuantileRegressor(Regressor, BaseForest):
             values = pooled.quantiles_at(self._index(), leaves, levels, cpu, progress or Progress(False, "cpu"))
         return values if len(levels) > 1 else values[:, :, 0]
 
-    def predict(self, X: Any, quantiles: Any = None, *, oob_score: bool = False) -> Array:
+    def predict(self, X: Any, quantiles: Any = None, *, oob_score: bool = False, return_std: bool = False) -> Any:
         """Rows x outputs x quantiles, without the axes that have only one.
 
         `quantiles` is a number from 0 to 1, a list of them, or "mean". Each quantile is one of the training targets,
         unless `monotonic_cst` constrains it. With `oob_score`, X must be the training data, and each row is predicted
-        by the trees that never drew it.
+        by the trees that never drew it. With `return_std`, the deviation of `RandomForestRegressor.predict` comes too.
         """
+        if return_std:
+            if oob_score:
+                raise ValueError("return_std is not available out of bag. Ask for two quantiles instead.")
+            return self.predict(X, quantiles), super().predict(X, return_std=True)[1]
         levels = _read_levels(self.default_quantiles if quantiles is None else quantiles, "quantiles")
         if levels is None and not oob_score:
             return super().predict(X)
@@ -233,7 +235,11 @@ class RandomForestQuantileRegressor(Regressor, BaseForest):
     @property
     def estimators_(self) -> Any:
         """As for `RandomForestRegressor`. Raises `ExportError` unless `default_quantiles` is "mean"."""
-        return self._as_mean("estimators_").estimators_
+        return Members(self._as_mean("estimators_"))
+
+    @estimators_.setter
+    def estimators_(self, trees: Any) -> None:
+        raise ValueError("A quantile forest's trees cannot be replaced. Fit it again with the n_estimators you want.")
 
     def shap_values(self, X: Any) -> Any:
         """As for `RandomForestRegressor`. Raises `ExportError` unless `default_quantiles` is "mean"."""

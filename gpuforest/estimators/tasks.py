@@ -22,6 +22,7 @@ from ..data.targets import (
 )
 from ..model.fitted import output_classes
 from ..prediction.few_rows import few_votes
+from ..prediction.spread import mean_and_deviation
 from ..prediction.voting import average_votes, class_shares, deciding_votes, winners
 from ..runtime import devices
 from ..runtime.devices import HOST
@@ -42,15 +43,14 @@ class Classifier(ClassifierMixin, BaseTrees):
         is_forest = hasattr(self, "bootstrap")  # scikit-learn's forests balance weights, and its trees balance rows
         return targets, weigh_classes(settings.class_weight, targets, weights, is_forest, backend)
 
-    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
-        counts = [len(labels) for labels in classes]
-        attributes = {"classes_": _one_or_all(classes), "n_classes_": _one_or_all(counts)}
+    def _task_attributes(self, fit: Fit, settings: Settings) -> dict[str, Any]:
+        classes, attributes = fit.labels, class_attributes(fit.labels)
         if fit.out_of_bag:
             votes, codes = fit.out_of_bag
             shares = class_shares(votes, fit.forest, classes, HOST)
             score = scores.score_classes(shares, codes, classes, fit.history, settings.oob_score)
             attributes |= score_attributes(score, settings.oob_score)
-            padded = (np.pad(output, [(0, 0), (0, max(counts) - output.shape[1])]) for output in shares)
+            padded = (np.pad(output, [(0, 0), (0, max(map(len, classes)) - output.shape[1])]) for output in shares)
             attributes["oob_decision_function_"] = np.stack(list(padded), axis=2) if len(shares) > 1 else shares[0]
         return attributes
 
@@ -100,14 +100,21 @@ class Regressor(RegressorMixin, BaseTrees):
     def _read_y(self, y: Any, weights: Any, n_rows: int, settings: Settings, backend: Backend) -> tuple[Targets, Array]:
         return read_targets(y, n_rows, settings.criterion.needs_counts, backend), read_weights(weights, n_rows, backend)
 
-    def _task_attributes(self, fit: Fit, classes: list[Array], settings: Settings) -> dict[str, Any]:
+    def _task_attributes(self, fit: Fit, settings: Settings) -> dict[str, Any]:
         if not fit.out_of_bag:
             return {}
         score = scores.score_amounts(*fit.out_of_bag, fit.history, settings.oob_score)
         return {"oob_prediction_": as_given(fit.out_of_bag.votes)} | score_attributes(score, settings.oob_score)
 
-    def predict(self, X: Any) -> Array:
-        """The mean over the trees of the mean target in the row's leaf."""
+    def predict(self, X: Any, *, return_std: bool = False) -> Any:
+        """The mean over the trees of the mean target in the row's leaf.
+
+        With `return_std`, also the standard deviation of the training targets in those leaves, each tree counting
+        alike. It has the trees' disagreement and the spread within each leaf.
+        """
+        if return_std:
+            results = self._predict(X, lambda table, backend: mean_and_deviation(self.forest_, table, backend))
+            return tuple(map(as_given, results))
         if (votes := few_votes(self, X)) is not None:
             return as_given(votes)
         return self._predict(X, lambda table, backend: [as_given(average_votes(self.forest_, table, backend))])[0]
@@ -115,6 +122,11 @@ class Regressor(RegressorMixin, BaseTrees):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with durations and dates in the seconds that `predict` gives."""
         return super().score(X, for_metrics(y, are_labels=False), sample_weight)
+
+
+def class_attributes(labels: list[Array]) -> dict[str, Any]:
+    """None for regression."""
+    return {"classes_": _one_or_all(labels), "n_classes_": _one_or_all(list(map(len, labels)))} if labels else {}
 
 
 def score_attributes(score: float, metric: Any) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ..prediction.paths import decision_path
 from ..runtime.devices import HOST
 from ..training.pruning import pruning_path
 from .base import BaseTrees
+from .documentation import documented
 from .tasks import Classifier, Regressor
 
 
@@ -57,6 +58,7 @@ class BaseTree(TreeExport, BaseTrees):
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
+@documented
 @storable
 @register
 class DecisionTreeClassifier(BaseTree, Classifier):
@@ -89,6 +91,7 @@ class DecisionTreeClassifier(BaseTree, Classifier):
         return super().predict_proba(X)
 
 
+@documented
 @storable
 @register
 class DecisionTreeRegressor(BaseTree, Regressor):
@@ -104,6 +107,69 @@ class DecisionTreeRegressor(BaseTree, Regressor):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        max_bins: int = MAX_LEVELS,
+        device: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def predict(self, X: Any, check_input: bool = True, *, return_std: bool = False) -> Any:
+        """The mean target in the row's leaf and, with `return_std`, the standard deviation of the targets there."""
+        return Regressor.predict(self, X, return_std=return_std)
+
+
+@documented
+@storable
+@register
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """One extremely randomised classification tree, which tries one random cut per feature."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        max_bins: int = MAX_LEVELS,
+        device: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+@documented
+@storable
+@register
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """One extremely randomised regression tree, which tries one random cut per feature."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         n_jobs: int | None = None,

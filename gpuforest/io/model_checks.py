@@ -12,11 +12,12 @@ from ..data.schema import Schema
 from ..model.criteria import find_criterion
 from ..model.forest import Forest
 from ..model.level_means import FOLDS
-from ..model.training_record import TrainingRecord
+from ..model.training_record import TrainingRecord, is_mixed
 
 KINDS = "number", "boolean", "date", "datetime", "time", "duration", "category"
 # Nothing in a file need grow with its columns, so only a limit keeps a small one from claiming gigabytes of results.
 MAX_COLUMNS = 2**24
+_OTHER_SHAPE = "the rows or columns are not those of the training data"
 
 
 def require(condition: Any, problem: str) -> None:
@@ -126,18 +127,29 @@ def _are_columns(indices: Any, n_columns: int) -> bool:
 
 def _check_history(history: TrainingRecord, forest: Forest) -> None:
     """A kernel replays the draws from it."""
+    require(_is_vector(history["seeds"], np.int64, forest.n_trees), "the seeds do not fit the trees")
+    _check_origin(history)
+    if not is_mixed(history):
+        require(history["fingerprint"][1] == forest.n_features, _OTHER_SHAPE)
+        return
+    origins, numbers = history["origins"], history["origin_of"]
+    is_valid = isinstance(origins, list) and _is_vector(numbers, np.int64, forest.n_trees)
+    require(is_valid and within(numbers, len(origins)), "a tree comes from an unknown fit")
+    for origin in origins:
+        _check_origin(origin)
+
+
+def _check_origin(history: TrainingRecord) -> None:
     n_rows = history["n_rows"]
     kept = history["kept"]
     odds = history["odds"]
     require(_is_integer(n_rows, 1, MAX_ROWS) and _is_integer(history["n_draws"], 0, MAX_ROWS), "too many rows")
-    require(_is_vector(history["seeds"], np.int64, forest.n_trees), "the seeds do not fit the trees")
     require(kept is None or _ascends(kept, np.integer, 0, n_rows), "the kept rows are not valid")
     require(_is_integer(history["n_given"], n_rows, MAX_ROWS), "the rows are miscounted")
     require(kept is None or kept[-1] < history["n_given"], "the kept rows are not among the rows")
     require(_is_vector(odds, np.int64, 0) or _ascends(odds, np.int64, 1, n_rows), "the rows' odds are not valid")
     require(isinstance(history["fingerprint"], tuple), "the fingerprint is not valid")
-    is_alike = history["fingerprint"][:3] == (n_rows, forest.n_features, history["n_draws"])
-    require(is_alike, "the rows or columns are not those of the training data")
+    require(history["fingerprint"][:3:2] == (n_rows, history["n_draws"]), _OTHER_SHAPE)
     checksums = history["levels"], history["bins"], history["targets"]
     require(all(isinstance(checksum, int | None) for checksum in checksums), "a checksum is amiss")
 

@@ -17,6 +17,7 @@ from gpuforest_kernels.layout import Array
 
 from ..model.forest import FACTS, FORMAT, Forest
 from ..model.migration import migrate
+from ..model.training_record import is_mixed
 from ..training.settings import as_mapping
 from . import packing
 from .atomic import replacing
@@ -91,6 +92,7 @@ def _build(description: dict[str, Any], tensors: dict[str, Array], version: int)
         model.forest_ = _build_forest(model.forest_, tensors, version)
         check_trees_model(model, is_classifier(model))
     if "default_quantiles" in model.get_params():
+        require(not is_mixed(model._history_), "a quantile forest comes from several fits")
         check_training_rows(model._training_rows_, model.forest_, model._history_["n_rows"])
     return model
 

@@ -1,7 +1,7 @@
-"""What a fit remembers of its data: enough to refuse other data later, and to replay the bootstraps."""
+"""What a fit remembers of its data: enough to tell other data later, and to replay the bootstraps."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -30,6 +30,10 @@ class TrainingRecord(TypedDict, total=False):
     n_draws: int  # these two as in `Sampling`
     odds: Array
     seeds: Array  # of the trees
+    is_weighed: bool  # present if the trees' weights are their accuracies
+    # Present if the record is *mixed*: its trees come from fits on different data. All else describes the last.
+    origins: list["TrainingRecord"]  # of each such fit, without seeds
+    origin_of: Array  # each tree's number among those
 
 
 def record(
@@ -109,16 +113,49 @@ def is_same_data(first: TrainingRecord, second: TrainingRecord) -> bool:
     return all(first.get(name) == second.get(name) for name in names)
 
 
+def is_mixed(history: TrainingRecord) -> bool:
+    return "origins" in history
+
+
+def origin_of(history: TrainingRecord, tree: int) -> TrainingRecord:
+    """The record of the data that a tree was grown on."""
+    return history["origins"][history["origin_of"][tree]] if is_mixed(history) else history
+
+
+def join_records(
+    histories: Sequence[TrainingRecord], picks: Sequence[tuple[int, int]], is_recoded: bool
+) -> TrainingRecord:
+    """For the trees (a history's number, the tree's number there). Trees that were recoded see other features."""
+    origins: list[TrainingRecord] = []
+    numbers: dict[int, int] = {}  # by the identity of a record
+    given = [origin_of(histories[source], tree) for source, tree in picks]
+    for identity, origin in {id(origin): origin for origin in given}.items():
+        numbers[identity] = next((at for at, known in enumerate(origins) if is_same_data(known, origin)), len(origins))
+        if numbers[identity] == len(origins):
+            origins.append(origin.copy())
+            origins[-1].pop("seeds", None)
+    joined = origins[-1].copy()
+    joined["seeds"] = np.array([histories[source]["seeds"][tree] for source, tree in picks], np.int64)
+    if not all(history.get("is_weighed") for history in histories):
+        joined.pop("is_weighed", None)
+    if len(origins) > 1 or is_recoded or any(map(is_mixed, histories)):
+        joined["origins"] = origins
+        joined["origin_of"] = np.array([numbers[id(origin)] for origin in given], np.int64)
+    return joined
+
+
 def count_draws(history: TrainingRecord, tree: int, cpu: Backend) -> Array:
     """How often a tree drew each row that has weight. Without the bootstrap, that is once."""
-    if history["n_draws"] == 0:
-        return np.ones(history["n_rows"], np.int32)
-    odds = np.require(history["odds"], requirements="W")
-    sampling = Sampling(history["n_draws"], odds, np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
-    return cpu.count_draws(sampling, history["n_rows"], history["seeds"][tree : tree + 1])[0]
+    origin = origin_of(history, tree)
+    if origin["n_draws"] == 0:
+        return np.ones(origin["n_rows"], np.int32)
+    odds = np.require(origin["odds"], requirements="W")
+    sampling = Sampling(origin["n_draws"], odds, np.empty((0, 0)), 0.0, np.empty(0, np.uint32))
+    return cpu.count_draws(sampling, origin["n_rows"], history["seeds"][tree : tree + 1])[0]
 
 
-def list_draws(history: TrainingRecord, cpu: Backend) -> list[Array]:
-    """The rows that each tree drew, ascending, with repeats."""
-    rows = np.arange(history["n_rows"], dtype=np.int32) if history["kept"] is None else history["kept"].astype(np.int32)
-    return [np.repeat(rows, count_draws(history, tree, cpu)) for tree in range(len(history["seeds"]))]
+def drawn_rows(history: TrainingRecord, tree: int, cpu: Backend) -> Array:
+    """The rows of its own table that a tree drew, ascending, with repeats."""
+    origin = origin_of(history, tree)
+    rows = np.arange(origin["n_rows"], dtype=np.int32) if origin["kept"] is None else origin["kept"].astype(np.int32)
+    return np.repeat(rows, count_draws(history, tree, cpu))

@@ -16,16 +16,12 @@ from ..data.schema import Schema, describe, find_empty
 from ..data.tables import Table
 from ..data.targets import Targets
 from ..model.forest import Forest
+from ..model.level_means import Means
 from .executor import Executor
 from .growing import WeightedRows
 from .level_means import fit_means, needs_means
+from .new_levels import admit_levels
 from .settings import Settings, resolve_categorical, resolve_constraints
-
-OTHER_DATA = (
-    "warm_start adds trees to a forest, so X, y, the weights, criterion, monotonic_cst, categorical_features, "
-    "bootstrap, max_samples and max_bins must be those of the first fit. To learn from other data, set "
-    "warm_start=False."
-)
 
 
 class Data(NamedTuple):
@@ -36,6 +32,7 @@ class Data(NamedTuple):
     ordered: tuple[int, ...]  # as `Forest.ordered`
     constraints: Array  # as `TrainingSet.constraints`, on the host
     schema: Schema
+    earlier: Forest | None  # the trees that these are added to, with room for the new levels
 
 
 def code_data(
@@ -50,11 +47,16 @@ def code_data(
     marked = resolve_categorical(settings, table)
     schema = _describe(table, executor)
     if earlier:
-        table, learnt = _code_as_before(table, marked, earlier), dict[int, Category]()
+        _require_same_categories(table, marked, earlier)
+        earlier = admit_levels(earlier, table, _has_weight(weights, executor), executor)
+        table, learnt = _code_as_before(table, earlier), dict[int, Category]()
     else:
         table, learnt = _learn_categories(table, marked, weights, executor)
     ordered = earlier.ordered if earlier else tuple(at for at, category in learnt.items() if category.is_ordered)
     constraints = resolve_constraints(settings, table, ordered, targets)
+
+    if earlier and constraints.size and constraints[list(earlier.means)].any():
+        raise ValueError("monotonic_cst constrains a category that the trees so far saw free. Set warm_start=False.")
 
     rows, classes = _drop_weightless(targets, weights, executor.backend)
     kept = table if rows.kept is None else table.only(rows.kept)
@@ -62,9 +64,38 @@ def code_data(
     free = {at: category for at, category in many.items() if not (constraints.size and constraints[at])}
     means = earlier.means if earlier else fit_means(kept, free, rows, classes, executor)
     kept = kept.with_means(means, first_row=0)
-    constraints = np.pad(constraints, (0, kept.shape[1] - kept.n_columns)) if constraints.size else constraints
+    constraints = _for_features(constraints, kept)
     schema["recurring"] = tuple(at for at, category in learnt.items() if category.recurs)
-    return Data(table.with_means(means), kept, rows, classes, ordered, constraints, schema)
+    return Data(table.with_means(means), kept, rows, classes, ordered, constraints, schema, earlier)
+
+
+def with_own_means(data: Data, executor: Executor) -> Data:
+    """For trees that are added on other data. The earlier means would tell them the target of any row that recurs.
+
+    So each column that has means keeps its code, and gets means that are cross-fitted on these rows alone.
+    """
+    earlier = data.earlier
+    assert earlier is not None
+    table = data.table.with_means({})
+    many = {}
+    for column, lookup in earlier.means.items():
+        levels = np.asarray(earlier.columns[column][1])
+        counts = np.where(np.arange(len(levels)) < lookup.shape[2] - 2, 2, 1)  # which pools the levels as before
+        many[column] = Category(levels, column in earlier.ordered, counts, recurs=True)
+    fitted = fit_means(table, many, data.rows, data.classes, executor)
+    means: Means = {at: np.concatenate([earlier.means[at][:1], lookup[1:]]) for at, lookup in fitted.items()}
+    table = table.with_means(means, first_row=0)
+    constraints = _for_features(data.constraints[: table.n_columns], table)
+    return data._replace(given=data.given.with_means(means), table=table, constraints=constraints)
+
+
+def _for_features(constraints: Array, table: Table) -> Array:
+    """No mean is constrained."""
+    return np.pad(constraints, (0, table.shape[1] - table.n_columns)) if constraints.size else constraints
+
+
+def _has_weight(weights: Array | None, executor: Executor) -> Array | None:
+    return None if weights is None else executor.backend.download(weights) > 0
 
 
 def _describe(table: Table, executor: Executor) -> Schema:
@@ -76,10 +107,16 @@ def _describe(table: Table, executor: Executor) -> Schema:
     return table.schema | {"empty": tuple(sorted(set(suspects).intersection(*found)))}
 
 
-def _code_as_before(table: Table, marked: list[int], earlier: Forest) -> Table:
+def _require_same_categories(table: Table, marked: list[int], earlier: Forest) -> None:
     before = {at for at, (_, levels) in enumerate(earlier.columns) if levels is not None}
-    if not set(marked) <= before <= set(categories.find_categories(table, marked)):
-        raise ValueError(OTHER_DATA)
+    if others := sorted(set(marked) - before):
+        raise ValueError(
+            f"categorical_features marks column {table.name(others[0])!r}, which the trees so far read as numbers. "
+            "With warm_start, mark the same columns in every fit."
+        )
+
+
+def _code_as_before(table: Table, earlier: Forest) -> Table:
     if isinstance(table, PartedTable):
         return replace(table, columns=earlier.columns)
     return match_columns(table, earlier.columns)
@@ -92,7 +129,7 @@ def _learn_categories(
     indices = categories.find_categories(table, marked)
     if not indices:
         return categories.with_categories(table, {}) if table.kinds else table, {}
-    has_weight = None if weights is None else executor.backend.download(weights) > 0
+    has_weight = _has_weight(weights, executor)
     if isinstance(table, PartedTable):
         counted = executor.visit(table, categories.count_levels, indices, by_row=(has_weight,))
         totals = zip(indices, executor.combine(categories.add_levels, counted), strict=True)

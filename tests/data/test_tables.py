@@ -232,8 +232,8 @@ def test_a_warm_start():
     model = forest(warm_start=True, n_estimators=1).fit(pd.DataFrame(DATA), Y)
     X = pl.DataFrame(DATA)
     assert_array_equal(model.set_params(n_estimators=3).fit(X, Y).predict(X), forest().fit(X, Y).predict(X))
-    with pytest.raises(ValueError, match="must be those of the first fit"):
-        model.set_params(n_estimators=4).fit(X.with_columns(pl.col("word") + "!"), Y)
+    with pytest.raises(ValueError, match="Set oob_score=False"):
+        model.set_params(n_estimators=4, bootstrap=True, oob_score=True).fit(X.with_columns(pl.col("word") + "!"), Y)
 
 
 def test_plain_numbers_have_no_columns():

@@ -26,6 +26,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from gpuforest import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
@@ -35,7 +37,7 @@ from gpuforest_kernels.cpu.backend import CpuBackend
 
 RANDOM_FORESTS = [RandomForestClassifier, RandomForestRegressor]
 FORESTS = [*RANDOM_FORESTS, ExtraTreesClassifier, ExtraTreesRegressor]
-TREES = [DecisionTreeClassifier, DecisionTreeRegressor]
+TREES = [DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor]
 OWN_DEFAULTS = {
     "categorical_features": None,
     "max_bins": 65535,
@@ -260,11 +262,11 @@ OTHER_DATA = {
 
 @random_forests
 @pytest.mark.parametrize("change", OTHER_DATA)
-def test_a_warm_start_on_other_data_is_refused_and_changes_nothing(estimator, change):
+def test_a_warm_start_on_other_data_refuses_an_out_of_bag_score_and_changes_nothing(estimator, change):
     data = *problem(estimator, n_rows=1500), np.linspace(1, 2, 1500)
     model = make(estimator, warm_start=True, max_depth=3, random_state=np.random.RandomState(0)).fit(*data)
-    before = pickle.dumps(model.set_params(n_estimators=8))
-    with pytest.raises(ValueError, match=r"must be those of the first fit|is expecting 4 features"):
+    before = pickle.dumps(model.set_params(n_estimators=8, oob_score=True))
+    with pytest.raises(ValueError, match=r"Set oob_score=False|is expecting 4 features"):
         model.fit(*OTHER_DATA[change](*data))
     assert pickle.dumps(model) == before
 
@@ -276,7 +278,7 @@ def test_a_warm_start_needs_more_trees(estimator):
     with pytest.warns(UserWarning, match="does not fit new trees"):
         model.set_params(oob_score=True).fit(X, y)
     assert model.oob_score_ == clone(model).fit(X, y).oob_score_
-    with pytest.raises(ValueError, match="n_estimators=4 must be at least the 30 trees"):
+    with pytest.raises(ValueError, match=r"n_estimators=4 must be larger or equal to len\(estimators_\)=30"):
         model.set_params(n_estimators=4).fit(X, y)
 
 

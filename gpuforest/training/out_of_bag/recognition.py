@@ -10,7 +10,7 @@ from gpuforest_kernels.layout import Array
 from ...data.tables import EVERY, Table
 from ...data.targets import read_labels, read_targets
 from ...model.fitted import Fitted, output_classes
-from ...model.training_record import checksum, is_same_table
+from ...model.training_record import checksum, is_mixed, is_same_table
 from ...runtime.devices import HOST
 from ..binning import bin_table
 
@@ -25,6 +25,11 @@ def _refusal(name: str, difference: str) -> ValueError:
 def training_table(model: Fitted, table: Table, backend: Backend) -> Table:
     """The rows of X that had weight, as the fit saw them. Raises ValueError unless they bin as they did then."""
     history, n_rows = model._history_, table.shape[0]
+    if is_mixed(history):
+        raise ValueError(
+            "This forest's trees come from fits on different data or weights, so no one table is out of their bags. "
+            "Score it on held-out rows."
+        )
     if history["n_draws"] == 0:
         raise ValueError("This forest was fitted with bootstrap=False, so no row is out of bag. Set bootstrap=True.")
     if (n_given := history["n_given"]) != n_rows:
