@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuforest_kernels.layout import Array
 
 from ..model.statistics import ancestry
+from ..model.training_record import is_mixed
 from .conditions import column_of
 from .markup import bars_table, facts_table
 from .ranking import Ranking, bar_lengths, rank_features, write_importances
@@ -78,6 +79,8 @@ def _data(model: Any) -> str:
     if hasattr(model, "forest_"):
         kinds = [column_of(model.forest_, feature)[0] for feature in range(model.n_features_in_)]
         rows = counted(model._history_["n_rows"], "row") + ("" if model._history_["kept"] is None else " with weight")
+        if is_mixed(model._history_):
+            rows += f" in the last of {counted(len(model._history_['origins']), 'table')}"
     else:
         kinds, rows = model.kinds_, f"rows of total weight {model.counts_[0].sum():,.10g}"
     tally = (counted(n, kind, "categories" * (kind == "category")) for kind, n in Counter(kinds).most_common())
@@ -118,6 +121,8 @@ def _settings(model: Any) -> str:
 
 
 def _out_of_bag(model: Any) -> str:
+    if hasattr(model, "_history_") and is_mixed(model._history_):
+        return "no score, since the trees were grown on different data"
     if not has_bags(model):
         return "no score, since no row was left out of a tree"
     if not hasattr(model, "oob_score_"):
@@ -134,4 +139,4 @@ def predicts_quantiles(model: Any) -> bool:
 
 def has_bags(model: Any) -> bool:
     """As it was fitted, whatever `bootstrap` has been set to since."""
-    return hasattr(model, "_history_") and model._history_["n_draws"] > 0
+    return hasattr(model, "_history_") and model._history_["n_draws"] > 0 and not is_mixed(model._history_)
