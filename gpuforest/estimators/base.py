@@ -103,7 +103,7 @@ class BaseTrees(MultiOutputMixin, Estimator):
         attributes.update(forest_=fit.forest, _history_=fit.history, max_features_=max_features)
         if not earlier:
             attributes["_schema_"] = fit.schema
-        elif schema := vars(self).get("_schema_"):
+        elif fit.schema and (schema := vars(self).get("_schema_")):
             attributes["_schema_"] = schema | {"empty": tuple(sorted({*schema["empty"]} & {*fit.schema["empty"]}))}
         attributes.update(n_outputs_=fit.forest.n_outputs, device_=device, device_reason_=reason)
         return self._take(attributes, table)

@@ -28,14 +28,14 @@ from .located_rows import LocatedRows, locate_rows
 from .out_of_bag.stage import OutOfBag, vote_out_of_bag
 from .plan import make_plan
 from .settings import Settings
-from .warm_start import add_trees, new_seeds, refuse_out_of_bag, require_same_task
+from .warm_start import add_trees, new_seeds, other_task, refuse_out_of_bag
 
 
 class Fit(NamedTuple):
     forest: Forest
     history: TrainingRecord
     labels: list[Array]  # as `Grown.labels`
-    schema: Schema
+    schema: Schema | None = None  # None if no tree was added
     out_of_bag: OutOfBag | None = None
     located: LocatedRows | None = None
 
@@ -60,15 +60,18 @@ def train(
 ) -> Fit:
     """Grow the trees that an `earlier` fit lacks, or all of them."""
     progress = Progress(bool(settings.verbose), executor.name)
-    if earlier:
-        require_same_task(settings, targets, earlier.forest)
+    if earlier and (refusal := other_task(settings, targets, earlier.forest)):
+        if settings.n_estimators > earlier.forest.n_trees:
+            raise ValueError(refusal)
+        refuse_out_of_bag(settings, earlier)
+        return Fit(*earlier)
     data = code_data(settings, table, targets, weights, earlier.forest if earlier else None, executor)
     if earlier and data.earlier:
         earlier = earlier._replace(forest=data.earlier)
     growth, data = _bin_and_grow(settings, data, targets, earlier, progress, executor)
     if growth is None:
         assert earlier is not None
-        return Fit(*earlier, data.schema)
+        return Fit(*earlier)
 
     forest, history, out_of_bag = growth.forest, growth.history, None
     if settings.locates_rows:

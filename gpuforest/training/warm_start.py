@@ -23,13 +23,13 @@ def new_seeds(settings: Settings, taken: Array) -> Array:
     return more[~np.isin(more, taken)][: len(seeds)]
 
 
-def require_same_task(settings: Settings, targets: Targets, earlier: Forest) -> None:
+def other_task(settings: Settings, targets: Targets, earlier: Forest) -> str:
+    """Why no tree of this fit could join the earlier ones, if that is so."""
     if settings.criterion.code != earlier.criterion:
-        raise ValueError(
-            "With warm_start, criterion must be that of the first fit. Restore it, or set warm_start=False."
-        )
+        return "With warm_start, criterion must be that of the first fit. Restore it, or set warm_start=False."
     if (n_outputs := targets.values.shape[1]) != earlier.n_outputs:
-        raise ValueError(f"With warm_start, y must have {earlier.n_outputs} output(s) as before. It has {n_outputs}.")
+        return f"With warm_start, y must have {earlier.n_outputs} output(s) as before. It has {n_outputs}."
+    return ""
 
 
 def refuse_out_of_bag(settings: Settings, earlier: Grown) -> None:

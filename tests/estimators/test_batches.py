@@ -202,6 +202,15 @@ def test_what_cannot_be_added_is_refused(change, labels, words):
     assert len(model) == 4
 
 
+def test_without_more_trees_other_data_changes_nothing():
+    X, y = batch(0)
+    model = make(warm_start=True).fit(X, y)
+    for other in y + 5, np.c_[y, y]:
+        with pytest.warns(UserWarning, match="does not fit new trees"):
+            model.fit(X, other)
+        assert_array_equal(model.predict(X), make().fit(X, y).predict(X))
+
+
 def test_a_quantile_forest_keeps_its_table_and_trees():
     model = make(RandomForestQuantileRegressor, min_samples_leaf=3, warm_start=True).fit(*batch(0))
     with pytest.raises(ValueError, match="one table's targets"):
