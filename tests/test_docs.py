@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+PAGES = "start", "textbook", "how-it-works", "inspection", "pictures", "serving", "accel", "differences"
 
-@pytest.mark.parametrize("page", ["textbook.md", "how-it-works.md", "inspection.md", "serving.md"])
+
+@pytest.mark.parametrize("page", [f"{page}.md" for page in PAGES])
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
