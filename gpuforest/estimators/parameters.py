@@ -121,7 +121,7 @@ def read_settings(estimator: Any, splitter: str) -> Settings:
     if not settings.bootstrap and settings.max_samples is not None:
         raise ValueError(
             "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
-            "`max_sample=None`. The parameter is max_samples."
+            "`max_sample=None`. Here that is spelt max_samples=None."
         )
     if not settings.bootstrap and settings.oob_score:
         raise ValueError("Out of bag estimation only available if bootstrap=True. Set that, or `oob_score=False`.")
