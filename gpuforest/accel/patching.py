@@ -82,7 +82,7 @@ def _fitting(original: Method) -> Method:
                 return self
             except Exception as error:
                 say(self, "fit", "scikit-learn", _reason(error))
-        twin.release(self, keeps_trees=True)  # for a warm start, or in case this fit fails
+        twin.release(self)
         return original(self, *arguments, **named)
 
     return fit

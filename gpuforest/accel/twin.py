@@ -102,17 +102,18 @@ def hand_over(estimator: Any) -> None:
         vars(estimator).update(exported | {TWIN: Twin(twin.model, _checksum(exported))})
 
 
-def release(estimator: Any, keeps_trees: bool) -> None:
-    """Leave the estimator to scikit-learn."""
-    if keeps_trees:
-        hand_over(estimator)
+def release(estimator: Any) -> None:
+    """Leave the estimator, with its trees, to scikit-learn."""
+    if not vars(estimator).keys() & {TWIN, PACKED}:
+        return
+    hand_over(estimator)
     for name in TWIN, PACKED, "device_", "device_reason_":
         vars(estimator).pop(name, None)
 
 
 def release_all() -> None:
     for estimator in list(_served):
-        release(estimator, keeps_trees=True)
+        release(estimator)
     _served.clear()
 
 
