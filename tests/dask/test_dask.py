@@ -1,5 +1,6 @@
 """A real cluster of several processes gives the forest of one machine."""
 
+import copy
 import os
 import pickle
 import re
@@ -146,8 +147,9 @@ def test_a_warm_start_moves_between_a_machine_and_a_cluster(client):
     model = forest(n_estimators=20, warm_start=True).fit(FRAME, LABELS)
     gpuforest.dask.fit(model.set_params(n_estimators=27), spread(FRAME), LABELS, client=client)
     assert learned(model) == learned(forest(warm_start=True).fit(FRAME, LABELS))
-    with pytest.raises(ValueError, match="must be those of the first fit"):
-        gpuforest.dask.fit(model.set_params(n_estimators=30), spread(FRAME[::-1]), LABELS, client=client)
+    here = copy.copy(model.set_params(n_estimators=30, oob_score=False)).fit(FRAME[::-1], LABELS)
+    gpuforest.dask.fit(model, spread(FRAME[::-1]), LABELS, client=client)
+    assert_array_equal(model.predict_proba(FRAME), here.predict_proba(FRAME))
 
 
 def test_x_stays_on_the_workers_and_the_trees_are_divided_and_nothing_is_left(client, capsys, monkeypatch):

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -19,6 +20,8 @@ from gpuforest import (
     RandomForestQuantileRegressor,
     RandomForestRegressor,
 )
+from gpuforest.data.partitions import join_parts, outline
+from gpuforest.estimators.parameters import read_settings
 
 
 def make(estimator=RandomForestClassifier, n_estimators=4, **parameters):
@@ -145,6 +148,16 @@ def test_new_trees_learn_new_levels_and_the_others_vote_as_they_did(earlier, lat
     assert new.score(X, y) > 0.9
     on_cpu = make(RandomForestRegressor, max_depth=None, warm_start=True).fit(*first)
     assert_array_equal(on_cpu.set_params(n_estimators=8).fit(*second).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(("earlier", "later"), [(range(6), range(3, 12)), (range(80), range(40, 130))], ids=str)
+def test_a_batch_in_parts_gives_the_same_trees(earlier, later):
+    X, y = towns(1, later)
+    whole = make(RandomForestRegressor, warm_start=True).fit(*towns(0, earlier, 900)).set_params(n_estimators=6)
+    parted = copy.copy(whole)
+    parts = [X[:150], X[150:]]
+    parted._fit(read_settings(parted, "best"), join_parts(parts, list(map(outline, parts))), y, None)
+    assert_array_equal(parted.predict(X), whole.fit(X, y).predict(X))
 
 
 def test_rows_that_recur_do_not_tell_new_trees_their_target():
@@ -319,3 +332,15 @@ def test_a_file_whose_trees_come_from_an_unknown_fit_is_refused(tmp_path):
     model.save(tmp_path / "model.gpf")
     with pytest.raises(ValueError, match="unknown fit"):
         gpuforest.load(tmp_path / "model.gpf")
+
+
+@pytest.mark.parametrize("name", ["regression", "monotonic"])
+def test_a_model_of_format_1_takes_other_data(name, survives):
+    model = gpuforest.load(Path(__file__).parents[1] / "models" / "format-1" / f"{name}.gpf")
+    X = np.random.default_rng(0).random((60, model.n_features_in_))
+    if hasattr(model, "feature_names_in_"):
+        X = pd.DataFrame(X, columns=model.feature_names_in_)
+    before, n_trees = model.predict(X), len(model)
+    model.set_params(n_estimators=2 * n_trees, warm_start=True, oob_score=False).fit(X, np.ones_like(before))
+    assert_allclose(model.predict(X), (before + 1) / 2)
+    survives(model, X)
