@@ -35,6 +35,7 @@ from .presentation import Presentation
 
 # What one fit may give an estimator and the next may not.
 OPTIONAL = {"feature_names_in_", "oob_score_", "oob_decision_function_", "oob_prediction_", "_oob_metric_"}
+OPTIONAL |= {"target_name_", "reading_"}  # from `gpuforest train`
 
 
 class Estimator(Presentation, BaseEstimator):

@@ -60,10 +60,7 @@ def train(
 ) -> Fit:
     """Grow the trees that an `earlier` fit lacks, or all of them."""
     progress = Progress(bool(settings.verbose), executor.name)
-    if earlier and (refusal := other_task(settings, targets, earlier.forest)):
-        if settings.n_estimators > earlier.forest.n_trees:
-            raise ValueError(refusal)
-        refuse_out_of_bag(settings, earlier)
+    if earlier and _is_other_task(settings, targets, earlier):
         return Fit(*earlier)
     data = code_data(settings, table, targets, weights, earlier.forest if earlier else None, executor)
     if earlier and data.earlier:
@@ -72,21 +69,37 @@ def train(
     if growth is None:
         assert earlier is not None
         return Fit(*earlier)
-
-    forest, history, out_of_bag = growth.forest, growth.history, None
     if settings.locates_rows:
-        located = locate_rows(forest, data, targets, weights, executor.backend)
-        return Fit(forest, history, targets.classes, data.schema, located=located)
-    if settings.voting == "weighted":
-        history["is_weighed"] = True
-    if settings.voting == "weighted" or settings.oob_score:
-        forest, out_of_bag = vote_out_of_bag(settings, forest, history, growth.sampling, data, targets, executor)
-    if out_of_bag:
-        progress.say("scored the rows out of bag")
-    grown = Grown(forest, history, targets.classes)
+        located = locate_rows(growth.forest, data, targets, weights, executor.backend)
+        return Fit(growth.forest, growth.history, targets.classes, data.schema, located=located)
+    grown, out_of_bag = _judge(settings, growth, data, targets, progress, executor)
     if earlier and growth.stands_alone:
         grown = add_trees(earlier, grown, settings.voting)
     return Fit(*grown, data.schema, out_of_bag)
+
+
+def _is_other_task(settings: Settings, targets: Targets, earlier: Grown) -> bool:
+    """Than the earlier trees'. That is refused, unless the fit asks for no new tree."""
+    refusal = other_task(settings, targets, earlier.forest)
+    if refusal and settings.n_estimators > earlier.forest.n_trees:
+        raise ValueError(refusal)
+    if refusal:
+        refuse_out_of_bag(settings, earlier)
+    return bool(refusal)
+
+
+def _judge(
+    settings: Settings, growth: Growth, data: Data, targets: Targets, progress: Progress, executor: Executor
+) -> tuple[Grown, OutOfBag | None]:
+    """Weigh the trees, and score the rows out of bag, as far as either is asked for."""
+    forest, out_of_bag = growth.forest, None
+    if settings.voting == "weighted":
+        growth.history["is_weighed"] = True
+    if settings.voting == "weighted" or settings.oob_score:
+        forest, out_of_bag = vote_out_of_bag(settings, forest, growth.history, growth.sampling, data, targets, executor)
+    if out_of_bag:
+        progress.say("scored the rows out of bag")
+    return Grown(forest, growth.history, targets.classes), out_of_bag
 
 
 def _bin_and_grow(

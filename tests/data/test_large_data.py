@@ -23,8 +23,8 @@ from gpuforest.estimators.parameters import read_settings
 from gpuforest.runtime import memory as allocators
 from gpuforest_kernels.cpu.backend import CpuBackend
 from tests.cli.test_command_line import shell as shell
+from tests.forests import votes
 from tests.partitioned import AMOUNTS, CASES, FRAME, LABELS, NUMBERS, WEIGHTS, cut, forest, learned
-from tests.training.test_same_forest import votes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:No row of class")
 

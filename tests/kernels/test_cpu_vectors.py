@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from gpuforest import DecisionTreeRegressor
 from gpuforest_kernels.cpu.predicting import sketches
 from gpuforest_kernels.layout import NODE
-from tests.training.test_same_forest import assert_same_on_both, assert_same_trees, make_data, make_forest, votes
+from tests.forests import assert_same_on_both, assert_same_trees, make_data, make_forest, votes
 
 
 def with_rare_flags(n_classes, n_columns, two_bytes):

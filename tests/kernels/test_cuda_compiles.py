@@ -10,7 +10,7 @@ import pytest
 
 import gpuforest_kernels.cuda
 from gpuforest_kernels.cuda import gpu, toolchain
-from tests.training.test_same_forest import make_data, make_forest, votes
+from tests.forests import make_data, make_forest, votes
 
 pytest.importorskip("numba_cuda")
 

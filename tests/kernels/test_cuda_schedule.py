@@ -7,8 +7,8 @@ import pytest
 
 from gpuforest_kernels.cuda.growing import grower as growing
 from tests.emulator.arrays import ndarray, pool
+from tests.forests import make_data, make_forest
 from tests.gpus import EmulatedGpu, why_no_gpu
-from tests.training.test_same_forest import make_data, make_forest
 
 pytestmark = pytest.mark.skipif(not why_no_gpu(), reason="counts the emulator's calls")
 

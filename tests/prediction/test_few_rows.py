@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from gpuforest import RandomForestClassifier, RandomForestRegressor
 from gpuforest.prediction.few_rows import few_votes
 from gpuforest_kernels.cpu.backend import CpuBackend
-from tests.training.test_same_forest import make_data, votes
+from tests.forests import make_data, votes
 
 
 @pytest.fixture(scope="module")

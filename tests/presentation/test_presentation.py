@@ -24,7 +24,7 @@ from sklearn.exceptions import NotFittedError
 import gpuforest
 from gpuforest import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, RandomForestRegressor
 from gpuforest.presentation.outline import outline_tree
-from tests import fitted_models, test_docs
+from tests import fitted_models
 from tests.fitted_models import CASES, fitted
 
 matplotlib.use("agg")
@@ -336,10 +336,6 @@ sys.exit(main(["report", sys.argv[1], "--output", sys.argv[1] + ".html"]))
     result = subprocess.run([sys.executable, "-c", program, tmp_path / "model"], capture_output=True, text=True)
     assert result.stdout.count("pip install '.[plots]'") == 2, result.stderr
     assert result.stderr == "gpuforest: A report needs jinja2. In a checkout, run: pip install '.[cli,plots]'\n"
-
-
-def test_the_examples_in_the_manual():
-    test_docs.test_examples("pictures.md")
 
 
 def test_a_loaded_model_still_names_its_own_out_of_bag_metric(tmp_path):

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from gpuforest.runtime import devices
 from tests import gpus
 from tests.emulator import arrays
-from tests.training.test_same_forest import assert_same_trees, make_data, make_forest, votes
+from tests.forests import assert_same_trees, make_data, make_forest, votes
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ import gpuforest
 from gpuforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from gpuforest.model.level_means import FOLDS, folds_of
 from gpuforest.training.level_means import PRIOR_ROWS
-from tests.training.test_same_forest import assert_same_trees, votes
+from tests.forests import assert_same_trees, votes
 
 
 def shops(n_levels, n_rows, n_classes=0):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gpuforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
-from tests.training.test_same_forest import assert_same_on_both
-from tests.training.test_same_forest import n_rows as n_rows
+from tests.forests import assert_same_on_both
+
+from .test_same_forest import n_rows as n_rows
 
 
 @pytest.mark.parametrize("size", [2000, 20_000, 60_000])
