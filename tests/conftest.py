@@ -2,6 +2,9 @@ import pytest
 
 from . import gpus
 
+# Beside the tests on the emulator or a GPU, the fast tier leaves out those that start so.
+SLOW = ("tests/bench/", "tests/dask/", "tests/kernels/test_emulator", "tests/kernels/test_cuda_")
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, rather than skip or emulate, without a GPU")
@@ -15,7 +18,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "hardware: means something only on a real GPU")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        parameters = getattr(item, "callspec", None)
+        is_on_gpu = "cuda" in item.fixturenames or (parameters and parameters.params.get("device") == "cuda")
+        if is_on_gpu or item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
     if not config.getoption("--huge"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("huge")])
         items[:] = [item for item in items if not item.get_closest_marker("huge")]

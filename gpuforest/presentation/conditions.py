@@ -47,7 +47,7 @@ def is_missing(name: str) -> Condition:
 
 
 def among(name: str, levels: Sequence[Any], takes_missing: bool) -> Condition:
-    if not len(levels):
+    if takes_missing and not len(levels):
         return is_missing(name)
     return Condition(name, "=" if len(levels) == 1 else "in", levels, takes_missing)
 

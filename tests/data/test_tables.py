@@ -79,7 +79,9 @@ def test_every_form_gives_the_same_numbers_and_columns(form):
 
 @pytest.mark.parametrize("name", [name for name in gpuforest.__all__ if name.endswith(("Classifier", "Regressor"))])
 def test_every_estimator_takes_a_table(name):
-    model = getattr(gpuforest, name)().fit(pl.DataFrame(DATA), Y)
+    """Y is noise, which only small leaves can learn by heart."""
+    options = {"min_samples_leaf": 1} if "Quantile" in name else {}
+    model = getattr(gpuforest, name)(**options).fit(pl.DataFrame(DATA), Y)
     assert model.score(pd.DataFrame(DATA), Y) > 0.7
 
 

@@ -330,7 +330,8 @@ sys.modules.update(dict.fromkeys(["cupy", "cupy.cuda", "cupy.cuda.runtime"], Dri
 """
 TRY_EACH_DEVICE = """
 import json
-from gpuforest import RandomForestClassifier, devices
+from gpuforest import RandomForestClassifier
+from gpuforest.runtime import devices
 
 devices.Work.on_cpu = lambda *_: 1e9
 X, y, seen = [[0.0], [1.0]], [0, 1], {}

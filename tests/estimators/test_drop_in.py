@@ -428,8 +428,8 @@ def test_sparse_input_is_never_dense_whole(layout, monkeypatch):
 
 def test_bins_that_cannot_fit_are_refused_before_any_cell_is_read(monkeypatch, device):
     monkeypatch.setattr("gpuforest.data.tables.Table.block", lambda *_: pytest.fail("a block was read"))
-    X = sparse.coo_array(([1.0], ([0], [0])), shape=(100_000, 200_000_000))
-    with pytest.raises(MemoryError, match=r"100,000 rows x 200,000,000 columns take 20,000\.0 GB"):
+    X = sparse.coo_array(([1.0], ([0], [0])), shape=(2_000_000, 10_000_000))
+    with pytest.raises(MemoryError, match=r"2,000,000 rows x 10,000,000 columns take 20,000\.0 GB"):
         make(RandomForestRegressor, device=device).fit(X, np.zeros(X.shape[0]))
 
 

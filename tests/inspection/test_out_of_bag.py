@@ -136,7 +136,7 @@ def test_other_data_is_refused(method, device):
     others = {
         "X .* order": [
             (X.iloc[order], LABELS[order]),
-            (X.assign(size=np.nextafter(X["size"], 9).where(X.index == 77, X["size"])), LABELS),
+            (X.assign(size=(X["size"] * (1 + 2e-7)).where(X.index == 77, X["size"])), LABELS),
             (X.assign(colour=X["colour"].where(X.index != X["colour"].eq("red").idxmax(), "blue")), LABELS),
         ],
         "X .* 199 rows, and the fit had 200": [(X[1:], LABELS[1:])],

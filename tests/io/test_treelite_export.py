@@ -34,7 +34,8 @@ def test_the_same_predictions(name, dtype):
 
 def test_a_value_at_the_threshold_goes_left():
     model = gpuforest.DecisionTreeRegressor().fit([[0.0], [1.0]], [3, 4])
-    assert treelite_predictions(model, np.array([[0.5], [np.nextafter(0.5, 1)]])).ravel().tolist() == [3, 4]
+    last = 0.5 + 2**-25  # that rounds to 0.5
+    assert treelite_predictions(model, np.array([[last], [np.nextafter(last, 1)]])).ravel().tolist() == [3, 4]
 
 
 def test_sets_of_levels():

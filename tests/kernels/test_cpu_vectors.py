@@ -45,7 +45,7 @@ def test_a_row_gets_the_same_votes_in_a_batch_of_any_size(n_classes, categories)
 def test_values_that_round_to_a_threshold_take_their_own_side_in_a_large_batch(dtype, scale):
     """A float32 holds neither 1e300 nor 1e-300, and few digits of 1e-42."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(200, 1)) * scale
+    X = (rng.permutation(200) - rng.uniform(99, 99.5, 200))[:, None] / 40 * scale
     tree = DecisionTreeRegressor(device="cpu").fit(X, X[:, 0].argsort().argsort())
     nodes = tree.forest_.trees.nodes
     thresholds = np.sort(nodes["value"][nodes["child"] > 0])

@@ -104,6 +104,7 @@ def follow(text, X):
 def test_following_the_text_of_a_tree_gives_its_counts_means_and_impurities(splitter, monkeypatch, tmp_path):
     monkeypatch.setattr("gpuforest.presentation.tree_text.MOST_LEVELS", 100)
     X, y = mixed_table()
+    X["town"] = X["town"].str[:2]  # with means, training rows would not go the way of new ones
     DecisionTreeRegressor(splitter=splitter, random_state=0).fit(X, y).save(tmp_path / "model")
     text = gpuforest.load(tmp_path / "model").to_text()
     assert all(f"   {name} " in text for name in X) and len(text.splitlines()) == 2 * len(X) - 1

@@ -27,7 +27,7 @@ def backend(device):
 def binned(X, backend, max_bins=MAX_LEVELS):
     """Each column's levels, the ranks, and the rank of a missing value."""
     training = binning.bin_table(read_table(X).on(backend), backend.xp.zeros(len(X)), max_bins, backend)
-    levels, starts, ranks = map(backend.download, (*training.levels, training.bins))
+    levels, starts, ranks = map(backend.download, (training.levels.values, training.levels.starts, training.bins))
     return [levels[start:stop] for start, stop in itertools.pairwise(starts)], ranks, training.missing
 
 
