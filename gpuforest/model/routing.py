@@ -13,7 +13,12 @@ from .statistics import ancestry
 
 def children_of(forest: Forest, split: np.void, codes: Array) -> Array:
     """The child that each level goes to. NaN stands for a missing value."""
-    feature, follower = int(split["feature"]), split["child"]
+    return children_on(forest, int(split["feature"]), split, codes)
+
+
+def children_on(forest: Forest, feature: int, split: Array, codes: Array) -> Array:
+    """Likewise for a column of splits that all test this feature: splits x levels."""
+    follower = split["child"]
     left, column = left_child(follower), int(forest.sources[feature])
     if forest.takes_sets.size and forest.takes_sets[feature]:
         is_member = split["value"].view(np.uint64) >> np.nan_to_num(codes).astype(np.uint64) & 1
