@@ -83,8 +83,8 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
     ),
     "verbose": ("a bool or an int of at least 0", lambda value: is_flag(value) or is_whole(value, 0)),
     "categorical_features": (
-        "None, or a list of column names, of positions, or of a boolean for each column",
-        lambda value: value is None or _is_selection(value),
+        "None, or a list of column names, of positions, or of a boolean for each column, or 'from_dtype'",
+        lambda value: value is None or _matches(value, "from_dtype") or _is_selection(value),
     ),
     "max_bins": (f"an int from 2 to {MAX_LEVELS}", lambda value: is_whole(value, 2, MAX_LEVELS)),
     "device": ("'auto', 'cpu', 'cuda' or 'cuda:N'", lambda value: _matches(value, "auto|cpu|cuda(:[0-9]+)?")),

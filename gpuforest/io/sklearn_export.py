@@ -1,4 +1,4 @@
-"""Turn fitted estimators into scikit-learn's own. No other module uses scikit-learn's private API."""
+"""Turn fitted estimators into scikit-learn's own."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -7,16 +7,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn import ensemble, tree
-from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 from sklearn.utils.validation import check_is_fitted
 
-from gpuforest_kernels.layout import Array, left_child
+from gpuforest_kernels.layout import Array
 
 from ..inspection.dependence import partial_dependence
 from ..model.criteria import CRITERIA
 from ..model.forest import Forest
 from ..model.statistics import node_statistics
+from ..runtime import versions
 from ..runtime.devices import cpu_backend
+from .sklearn_nodes import make_nodes, make_values, sorted_levels
 
 Class = TypeVar("Class", bound=type)
 
@@ -43,7 +44,6 @@ NO_SEED = "no seed gives this tree's rows, which are in the gpuforest model's es
 # The trees exported so far, by their number. They are never pickled or cloned, and they go when their forest does.
 _exported: WeakKeyDictionary[Forest, dict[int, Any]] = WeakKeyDictionary()
 _fine_splits: WeakKeyDictionary[Forest, list[int]] = WeakKeyDictionary()
-_unclipped_forests: WeakKeyDictionary[Forest, Forest] = WeakKeyDictionary()
 
 
 class ExportError(ValueError, AttributeError):
@@ -59,15 +59,18 @@ def register(cls: Class) -> Class:
 def export(estimator: Any) -> Any:
     """The fitted scikit-learn estimator of the same name, with the same predictions."""
     forest, namesake = _exportable_forest(estimator), _namesake(type(estimator))
-    stock = namesake()
+    stock, levels = namesake(), sorted_levels(forest)
     stock.set_params(**_parameters(estimator, stock.get_params()))
     for name in _SHARED_ATTRIBUTES:
         if hasattr(estimator, name):
             setattr(stock, name, copy.deepcopy(getattr(estimator, name)))
     if issubclass(namesake, tree.BaseDecisionTree):
-        return _give_tree(stock, estimator, 0)
-    stock.n_estimators, stock.estimator_ = forest.n_trees, stock.estimator
-    stock.estimators_ = [export_tree(estimator, index) for index in range(forest.n_trees)]
+        _give_tree(stock, estimator, 0, levels)
+    else:
+        stock.n_estimators, stock.estimator_ = forest.n_trees, stock.estimator
+        stock.estimators_ = [_member(estimator, index, levels) for index in range(forest.n_trees)]
+        versions.mark_categories(stock, levels)
+    versions.encode_categories(stock, levels)
     return stock
 
 
@@ -80,15 +83,23 @@ def export_tree(estimator: Any, index: int) -> Any:
     index = range(forest.n_trees)[index]
     if issubclass(namesake, tree.BaseDecisionTree):
         return export(estimator)
-    stock = namesake()
+    levels = sorted_levels(forest)
+    member = _member(estimator, index, levels)
+    versions.encode_categories(member, levels)
+    return member
+
+
+def _member(estimator: Any, index: int, levels: versions.Levels) -> Any:
+    forest, stock = estimator.forest_, _namesake(type(estimator))()
     member = stock.estimator.set_params(**_parameters(estimator, set(stock.estimator_params) - {"random_state"}))
     member.random_state = NO_SEED
-    member.n_features_in_, member.n_outputs_ = forest.n_features, forest.n_outputs
+    member.n_features_in_, member.n_outputs_ = forest.n_columns, forest.n_outputs
     if forest.classes:
         counts = _class_counts(estimator)
         classes = [np.arange(count, dtype=np.float64) for count in counts]
         member.classes_, member.n_classes_ = (classes, counts) if forest.n_outputs > 1 else (classes[0], counts[0])
-    return _give_tree(member, estimator, index)
+    _give_tree(member, estimator, index, levels)
+    return member
 
 
 def _namesake(cls: type) -> Any:
@@ -105,23 +116,36 @@ def _fitted_forest(estimator: Any) -> Forest:
 
 def _exportable_forest(estimator: Any) -> Forest:
     forest = _fitted_forest(estimator)
+    if reason := versions.why_no_export():
+        raise ExportError(reason)
     if forest.tree_weights is not None:
         raise ExportError(
             "scikit-learn's forests average their trees' probabilities, and would not predict as hard or weighted "
             "voting does. Use to_treelite(), or fit the model with voting='soft'."
         )
-    if any(kind not in ("number", "boolean") for kind, _ in forest.columns):
-        raise ExportError(
-            "scikit-learn's trees take only numbers, and cannot split on a set of levels, but this model has "
-            "categories or times among its columns. Use to_treelite(), or fit it on columns that you have encoded."
-        )
+    names = getattr(estimator, "feature_names_in_", range(forest.n_columns))
+    for name, (kind, levels) in zip(names, forest.columns, strict=False):
+        if reason := _why_no_column(kind, levels):
+            raise ExportError(
+                f"Column {name!r} holds {reason}. Use to_treelite(), or fit the model on columns that you have encoded."
+            )
     if fine := _split_fine_columns(forest):
-        names = ", ".join(repr(getattr(estimator, "feature_names_in_", range(forest.n_columns))[at]) for at in fine)
+        listed = ", ".join(repr(names[at]) for at in fine)
         raise ExportError(
-            f"scikit-learn's trees read X as float32, which merges values of column {names} that this model tells "
+            f"scikit-learn's trees read X as float32, which merges values of column {listed} that this model tells "
             "apart. Use to_treelite(), or subtract any large offset from that column before the fit."
         )
     return forest
+
+
+def _why_no_column(kind: str, levels: Array | None) -> str | None:
+    if levels is None:
+        return None if kind in ("number", "boolean") else f"{kind}s, and scikit-learn's trees take no times"
+    if not versions.SPLITS_ON_LEVELS:
+        return "categories, on which scikit-learn's trees can split only from its version 1.10"
+    if len(levels) > versions.MOST_LEVELS:
+        return f"{len(levels):,} categories, and a set in scikit-learn's trees has at most {versions.MOST_LEVELS}"
+    return None
 
 
 def _split_fine_columns(forest: Forest) -> list[int]:
@@ -145,45 +169,12 @@ def _class_counts(estimator: Any) -> Array:
     return np.array(estimator.n_classes_ if forest.classes else [1] * forest.n_outputs, np.intp, ndmin=1)
 
 
-def _give_tree(stock: Any, estimator: Any, index: int) -> Any:
+def _give_tree(stock: Any, estimator: Any, index: int, levels: versions.Levels) -> None:
     forest, counts = estimator.forest_, _class_counts(estimator)
-    ours, statistics = forest.tree_nodes(index), node_statistics(forest, index, means=True)
-    is_split, left = ours["child"] > 0, left_child(ours["child"])
-    nodes = np.zeros(len(ours), NODE_DTYPE)
-    nodes["left_child"] = np.where(is_split, left, TREE_LEAF)
-    nodes["right_child"] = np.where(is_split, left + 1, TREE_LEAF)
-    nodes["feature"] = np.where(is_split, ours["feature"], TREE_UNDEFINED)
-    nodes["threshold"] = np.where(is_split, _round_down(ours["value"]), TREE_UNDEFINED)
-    nodes["missing_go_to_left"] = is_split & (ours["child"] == left)
-    nodes["impurity"] = (
-        node_statistics(_unclipped(forest), index).impurities if len(forest.unclipped_values) else statistics.impurities
-    )
-    nodes["n_node_samples"] = statistics.rows
-    nodes["weighted_n_node_samples"] = statistics.weights
-
-    places = forest.classes or ([0],) * forest.n_outputs
-    outputs = np.repeat(range(forest.n_outputs), list(map(len, places)))
-    values = np.zeros((len(nodes), forest.n_outputs, counts.max()))
-    values[:, outputs, np.concatenate(places)] = statistics.means
-
+    statistics = node_statistics(forest, index, means=True)
+    nodes, values = make_nodes(forest, index, statistics), make_values(forest, statistics, counts)
     stock.max_features_ = estimator.max_features_
-    stock.tree_ = Tree(forest.n_features, counts, forest.n_outputs)
-    depth = int(statistics.depths.max())
-    stock.tree_.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
-    return stock
-
-
-def _unclipped(forest: Forest) -> Forest:
-    if forest not in _unclipped_forests:
-        _unclipped_forests[forest] = forest.unclipped()
-    return _unclipped_forests[forest]
-
-
-def _round_down(thresholds: Array) -> Array:
-    """The greatest float32 at or below each threshold. Every float32 is on the same side of the two."""
-    with np.errstate(over="ignore", under="ignore"):
-        nearest = thresholds.astype(np.float32)
-        return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+    versions.set_tree(stock, nodes, values, int(statistics.depths.max()), counts, levels)
 
 
 def _cached_tree(estimator: Any, index: int) -> Any:
@@ -224,6 +215,12 @@ class _Export:
         Raises `ExportError` if scikit-learn cannot express the model.
         """
         return export(self)
+
+    @property
+    def is_categorical_(self) -> Array | None:
+        """For each column, whether it is a category. None if none is."""
+        flags = np.array([levels is not None for _, levels in _fitted_forest(self).columns])
+        return flags if flags.any() else None
 
     def _compute_partial_dependence_recursion(self, grid: Array, target_features: Array) -> Array:
         """`partial_dependence` calls this on registered regressors. It needs no export, and so is never refused."""
@@ -271,6 +268,6 @@ class TreeExport(_Export):
     """What scikit-learn's single trees show of their nodes."""
 
     @property
-    def tree_(self) -> Tree:
+    def tree_(self) -> Any:
         """The nodes, as a scikit-learn `Tree`. It is a copy: to edit it changes no prediction."""
         return _cached_tree(self, 0).tree_

@@ -72,8 +72,11 @@ def feature_counts(settings: Settings, n_columns: int) -> tuple[int, int]:
 
 
 def resolve_categorical(settings: Settings, table: Table) -> list[int]:
-    """The positions of the columns that `categorical_features` marks."""
-    if settings.categorical_features is None:
+    """The positions of the columns that `categorical_features` marks.
+
+    "from_dtype" adds none, since a column of a categorical type is a category in any case.
+    """
+    if settings.categorical_features is None or isinstance(settings.categorical_features, str):
         return []
     wanted, n_features = list(settings.categorical_features), table.shape[1]
     if wanted and is_flag(wanted[0]):

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import datasets, ensemble, metrics, tree
@@ -33,6 +34,7 @@ from gpuforest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from gpuforest.runtime.versions import SCIKIT_LEARN
 from gpuforest_kernels.cpu.backend import CpuBackend
 
 RANDOM_FORESTS = [RandomForestClassifier, RandomForestRegressor]
@@ -108,7 +110,10 @@ def test_parameters_and_defaults(estimator):
 
 @every_estimator
 def test_tags(estimator):
-    assert get_tags(estimator()) == get_tags(theirs(estimator)())
+    expected = get_tags(theirs(estimator)())
+    if sklearn.__version__ == "1.6.0":  # which takes sparse input too, but does not say so
+        expected.input_tags.sparse = True
+    assert get_tags(estimator()) == expected
 
 
 def fit_both(estimator, n_outputs=1):
@@ -176,6 +181,8 @@ def test_a_tree_with_nothing_left_to_chance_is_that_of_scikit_learn(estimator, n
     X, y = problem(estimator, 600, n_classes, n_outputs)
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
     options = {"max_depth": 5, "min_samples_split": 60, "min_samples_leaf": 10, "random_state": 0, **options}
+    if estimator in FORESTS and SCIKIT_LEARN < (1, 9):  # whose forests balance rows, where we always balance weights
+        weights = None
     if estimator in FORESTS:
         options |= {"n_estimators": 1, "bootstrap": False, "max_features": None}
     ours, reference = make(estimator, **options).fit(X, y, weights), theirs(estimator)(**options).fit(X, y, weights)
@@ -434,6 +441,29 @@ def test_bins_that_cannot_fit_are_refused_before_any_cell_is_read(monkeypatch, d
 
 
 @every_estimator
+def test_from_dtype_takes_the_categorical_columns_of_a_frame_and_none_of_an_array(estimator):
+    codes = np.arange(120) % 4
+    X, y = pd.DataFrame({"number": np.zeros(120), "shop": pd.Categorical(codes)}), codes % 2
+    model = make(estimator, categorical_features="from_dtype").fit(X, y)
+    assert model.is_categorical_.tolist() == [False, True]
+    assert_array_equal(model.predict(X), y)
+    marked = make(estimator, categorical_features=[1]).fit(X.astype(float), y)
+    assert_array_equal(model.apply(X), marked.apply(X))
+    assert model.fit(X.to_numpy(float), y).is_categorical_ is None
+
+
+@pytest.mark.skipif(SCIKIT_LEARN < (1, 10), reason="scikit-learn's trees split on categories from 1.10")
+@pytest.mark.parametrize("estimator", TREES)
+def test_a_tree_on_categories_is_that_of_scikit_learn(estimator):
+    X, y = problem(estimator, 600, n_classes=2)
+    X = pd.DataFrame({"shop": pd.Categorical(X[:, 0] // 10 * 7 % 10), "number": X[:, 1]})
+    options = {"categorical_features": "from_dtype", "max_depth": 3, "min_samples_split": 60}
+    ours, reference = make(estimator, **options).fit(X, y), theirs(estimator)(**options).fit(X, y)
+    assert_allclose(outputs(ours, X), outputs(reference, X), atol=1e-9)
+    assert_array_equal(ours.is_categorical_, reference.is_categorical_)
+
+
+@every_estimator
 def test_a_clone_has_the_parameters_and_no_fit(estimator):
     X, y = problem(estimator, n_classes=2)
     model = make(estimator, monotonic_cst=[1, 0, 0, 0], max_leaf_nodes=7).fit(X, y)
@@ -478,6 +508,7 @@ def test_inspection_and_selection_find_the_columns_that_matter(estimator):
         ("ccp_alpha", [-1, np.inf, np.nan, None, [0.1]]),
         ("max_leaf_nodes", [1, 0, 2.0, True]),
         ("max_features_per_tree", [0, 0.0, 1.5, "all", [0, 1]]),
+        ("categorical_features", ["auto", "a", 1]),
         ("splitter", ["worst", None]),
         ("voting", ["majority", None, True]),
         ("warm_start", ["yes", 1, None]),

@@ -1,6 +1,7 @@
 """Exported models predict as ours do, and the libraries that read scikit-learn's trees read ours."""
 
 import copy
+import dataclasses
 import gc
 import pickle
 import weakref
@@ -17,6 +18,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 import gpuforest
 from gpuforest.io import sklearn_export
 from gpuforest.io.sklearn_export import ExportError
+from gpuforest.runtime import versions
 from tests.training.test_pruning import KINDS, convert, problem, stock_tree
 
 FORESTS = [family + task for family in ("RandomForest", "ExtraTrees") for task in ("Classifier", "Regressor")]
@@ -128,12 +130,11 @@ def test_a_refused_export_leaves_inspection_working(name):
     expected = partial_dependence(model.to_sklearn(), X, [0, 2], grid_resolution=5).average
     assert_allclose(partial_dependence(model, X, [0, 2], grid_resolution=5).average, expected, atol=1e-12)
 
-    object.__setattr__(model.forest_, "needs_float64", True)
-    attribute = "tree_" if name in TREES else "estimators_"
-    for ask in model.to_sklearn, lambda: getattr(model, attribute):
-        with pytest.raises(ExportError, match=r"astype\('float32'\)"):
+    model.forest_ = dataclasses.replace(model.forest_, fine_columns=(0,))
+    for ask in model.to_sklearn, lambda: model.tree_ if name in TREES else model.estimators_[0]:
+        with pytest.raises(ExportError, match="float32, which merges values of column 0"):
             ask()
-    assert not hasattr(model, attribute) and model._repr_html_()
+    assert not hasattr(model, "tree_") and model._repr_html_()
     assert_allclose(partial_dependence(model, X, [0, 2], grid_resolution=5).average, expected, atol=1e-12)
     assert permutation_importance(model, X, y, n_repeats=1).importances_mean[0] > 0
 
@@ -144,6 +145,7 @@ def test_partial_dependence_tells_apart_values_that_float32_merges():
     assert_array_equal(partial_dependence(model, X, [0]).average, [np.arange(60) // 30])
 
 
+@pytest.mark.skipif(versions.SCIKIT_LEARN < (1, 7), reason="partial_dependence takes custom_values from 1.7")
 def test_partial_dependence_has_a_row_for_each_output():
     original, X = stock_tree(("squared_error", [0, 0, 0])), problem([0])[0]
     model = make("DecisionTreeRegressor")
@@ -160,7 +162,9 @@ def test_voting_that_is_not_soft_is_refused():
     model.set_params(voting="soft")  # which takes effect only at the next fit
     with pytest.raises(ExportError, match="voting='soft'"):
         model.to_sklearn()
-    assert not hasattr(model, "estimators_") and len(model) == 5
+    with pytest.raises(ExportError, match="voting='soft'"):
+        model.estimators_[0]
+    assert len(model) == 5
 
 
 @pytest.mark.parametrize("name", FORESTS + TREES)
@@ -202,10 +206,8 @@ def test_onnx_predicts_as_we_do(name, n_classes):
     assert_allclose(session.run(None, {"X": X})[-1].squeeze(), response(model, X), atol=1e-5)
 
 
-def test_categories_refuse_the_export_and_keep_partial_dependence():
+def test_partial_dependence_on_a_category():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"town": rng.choice(list("abcd"), 200), "size": rng.random(200)})
     model = make("RandomForestRegressor").fit(X, X["town"].map({"a": 5.0, "b": 0.0, "c": 7.0, "d": 1.0}))
-    with pytest.raises(ExportError, match="to_treelite"):
-        model.to_sklearn()
     assert_allclose(partial_dependence(model, X, ["town"], categorical_features=["town"]).average, [[5, 0, 7, 1]])
