@@ -25,7 +25,6 @@ class BaseTree(TreeExport, BaseTrees):
 
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         return super().fit(X, y, sample_weight)
@@ -63,6 +62,8 @@ class BaseTree(TreeExport, BaseTrees):
 @register
 class DecisionTreeClassifier(BaseTree, Classifier):
     """One classification tree, for a GPU or the CPU."""
+
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def __init__(
         self,

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 
 from gpuforest_kernels.host.statistics import (
     write_paths,
@@ -11,6 +10,7 @@ from gpuforest_kernels.layout import Array
 
 from ..model.forest import Forest
 from ..model.statistics import ancestry
+from ..runtime.versions import wants_sparse_arrays
 
 
 def decision_path(forest: Forest, leaves: Array) -> tuple[sparse.csr_matrix | sparse.csr_array, Array]:
@@ -30,6 +30,6 @@ def decision_path(forest: Forest, leaves: Array) -> tuple[sparse.csr_matrix | sp
     paths = np.empty(row_starts[-1], index_type)
     for tree in range(forest.n_trees):
         write_paths(parents[tree], starts[tree], leaves[:, tree].astype(np.int64), ends[:, tree].copy(), paths)
-    csr = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
+    csr = sparse.csr_array if wants_sparse_arrays() else sparse.csr_matrix
     arrays = np.ones(len(paths), np.intp), paths, row_starts.astype(index_type)
     return csr(arrays, shape=(len(leaves), forest.n_nodes)), starts.copy()

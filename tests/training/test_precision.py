@@ -82,7 +82,7 @@ def test_an_exported_tree_offers_no_seed_for_other_rows():
 
 
 def test_shap_is_told_why_there_is_no_export():
-    model = RandomForestRegressor(2).fit(pd.DataFrame({"kind": ["a", "b"] * 5}), [0, 1] * 5)
+    model = RandomForestRegressor(2).fit(pd.DataFrame({"kind": np.arange(300).astype(str)}), range(300))
     with pytest.raises(ExportError, match="categories"):
         shap.TreeExplainer(model)
 
