@@ -42,6 +42,9 @@ class EmulatedGpu(Gpu):
             raise RuntimeError(f"there is no GPU number {number}, as CUDA sees 1")
         self.number = 0
 
+    def check(self):
+        pass
+
     def selected(self):
         return contextlib.nullcontext()
 

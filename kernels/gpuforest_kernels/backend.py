@@ -10,6 +10,10 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
+class KernelError(RuntimeError):
+    """This machine cannot compile or load a kernel for its GPU."""
+
+
 class Backend(Protocol):
     """Arrays belong to the device unless they are called host arrays. A `block` is a 2-D float32 or float64 array."""
 
