@@ -1,15 +1,16 @@
 """Choose where a job runs, and on how many threads."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import joblib
 import numpy as np
 from joblib.parallel import get_active_backend
 
-from gpuforest_kernels.backend import Backend
+from gpuforest_kernels.backend import Backend, KernelError
 from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array
 
@@ -28,6 +29,8 @@ INSTALL_HINT = (
 SHORTAGE = "has too little free memory"
 _DLPACK_CUDA = 2, 13  # device memory, and managed memory
 
+_faults: dict[str, str] = {}  # why a GPU could not run a kernel, so that later jobs need not wait to find out
+
 
 class NoGpuError(RuntimeError):
     """A GPU was asked for, and none can be used."""
@@ -36,6 +39,7 @@ class NoGpuError(RuntimeError):
 class Choice(NamedTuple):
     backend: Backend
     reason: str
+    is_required: bool = False  # whether a GPU that turns out to be unusable is an error
 
 
 class Work(NamedTuple):
@@ -66,18 +70,43 @@ def gpu_holding(array: Any) -> int | None:
     return int(number) if kind in _DLPACK_CUDA else None
 
 
-def open_gpu(number: int | None) -> Backend:
-    """The back end for a GPU (by default, CuPy's current one), or NoGpuError with the reason."""
+@contextlib.contextmanager
+def _as_no_gpu() -> Iterator[None]:
     try:
-        from gpuforest_kernels.cuda.gpu import Gpu
-
-        gpu = Gpu(number)
-        from gpuforest_kernels.cuda.backend import CudaBackend
+        yield
     except ModuleNotFoundError as error:
         raise NoGpuError(f"{error.name} is not installed") from error
     except (ImportError, RuntimeError, OSError) as error:
         raise NoGpuError(str(error).strip()) from error
-    return CudaBackend(gpu)
+    except Exception as error:  # packages that do not fit together can raise anything
+        raise NoGpuError(f"the CUDA packages failed to start ({type(error).__name__}: {error})") from error
+
+
+def reach_gpu(number: int | None) -> Any:
+    """A GPU as the home of arrays, which takes only CuPy. So the CPU can serve its input where our kernels cannot."""
+    with _as_no_gpu():
+        from gpuforest_kernels.cuda.gpu import Gpu
+
+        return Gpu(number)
+
+
+def open_gpu(number: int | None) -> Backend:
+    """The back end for a GPU (by default, CuPy's current one), or NoGpuError with the reason."""
+    gpu = reach_gpu(number)
+    with _as_no_gpu():
+        from gpuforest_kernels.cuda import toolchain
+
+        toolchain.check()
+        gpu.check()
+        from gpuforest_kernels.cuda.backend import CudaBackend
+    backend = CudaBackend(gpu)
+    if backend.name in _faults:
+        raise NoGpuError(_faults[backend.name])
+    return backend
+
+
+def _refusal(need: str, cause: Exception) -> NoGpuError:
+    return NoGpuError(f"{need}, but no GPU can be used: {cause}. {INSTALL_HINT}")
 
 
 def adopt(array: Any) -> Any:
@@ -85,28 +114,31 @@ def adopt(array: Any) -> Any:
     number = gpu_holding(array)
     if number is None:
         return array
-    backend = _required_gpu(number, "The input is on a GPU")
-    with backend.running():
-        return array if isinstance(array, backend.xp.ndarray) else backend.xp.from_dlpack(array)
+    try:
+        gpu = reach_gpu(number)
+    except NoGpuError as error:
+        raise _refusal("The input is on a GPU", error) from error
+    with gpu.selected():
+        return array if isinstance(array, gpu.xp.ndarray) else gpu.xp.from_dlpack(array)
 
 
-def send(array: Any, gpu: int | None) -> Any:
+def send(array: Any, number: int | None) -> Any:
     """The array on the given GPU, or as it is if none is given."""
-    if gpu is None:
+    if number is None:
         return array
-    backend = open_gpu(gpu)
-    with backend.running():
-        return backend.upload(array)
+    gpu = reach_gpu(number)
+    with gpu.selected():
+        return gpu.upload(array)
 
 
 def take(labels: Any, codes: Any) -> Any:
     """labels[codes], on the device of `codes` if the labels are numbers, and otherwise on the host."""
-    gpu = gpu_holding(codes)
-    if gpu is None:
+    number = gpu_holding(codes)
+    if number is None:
         return labels[codes]
-    backend = open_gpu(gpu)
-    with backend.running():
-        return backend.upload(labels)[codes] if labels.dtype.kind in "biuf" else labels[backend.download(codes)]
+    gpu = reach_gpu(number)
+    with gpu.selected():
+        return gpu.upload(labels)[codes] if labels.dtype.kind in "biuf" else labels[gpu.download(codes)]
 
 
 def move_arrays(value: Any, move: Callable[[Array], Array]) -> Any:
@@ -114,13 +146,6 @@ def move_arrays(value: Any, move: Callable[[Array], Array]) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(move_arrays(item, move) for item in value)
     return move(value) if isinstance(value, np.ndarray) or gpu_holding(value) is not None else value
-
-
-def _required_gpu(number: int | None, need: str) -> Backend:
-    try:
-        return open_gpu(number)
-    except NoGpuError as error:
-        raise NoGpuError(f"{need}, but no GPU can be used: {error}. {INSTALL_HINT}") from error
 
 
 @functools.cache
@@ -137,6 +162,8 @@ def count_threads(n_jobs: int | None) -> int:
         cores = min(cores, int(share))
     elif get_active_backend()[0].nesting_level:  # its other workers are not told
         cores = 1
+    elif (outermost := os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()).isdecimal():
+        cores = min(cores, int(outermost) or cores)  # OpenMP too ignores what is not a count
     return max(cores + 1 + int(n_jobs or -1), 1)
 
 
@@ -153,12 +180,13 @@ def choose(device: str, n_jobs: int | None, work: Work, input_gpu: int | None, i
         return Choice(cpu, "the job is too small to gain from a GPU")
 
     number = int(device.removeprefix("cuda:")) if ":" in device else input_gpu
-    if device != "auto" and insist:
-        return Choice(_required_gpu(number, f"device={device!r} was asked for"), f"device={device!r} was asked for")
+    is_required, asked = device != "auto" and insist, f"device={device!r} was asked for"
     try:
         reason = "the input is there" if input_gpu is not None else "the job is large enough to gain from a GPU"
-        return Choice(open_gpu(number), reason)
+        return Choice(open_gpu(number), asked if is_required else reason, is_required)
     except NoGpuError as error:
+        if is_required:
+            raise _refusal(asked, error) from error
         return Choice(cpu, f"no GPU can be used: {error}")
 
 
@@ -179,10 +207,15 @@ def refuse_oversize(shape: tuple[int, int], rank_bytes: int, backend: Backend) -
 
 
 def run(job: Callable[[Backend], Result], choice: Choice, device: str, n_jobs: int | None) -> tuple[Result, Choice]:
-    """The job's result, and where it ran. Under "auto", a job that does not fit on the GPU moves to the CPU."""
+    """The job's result, and where it ran. Under "auto", a job that the GPU cannot hold or run moves to the CPU."""
     try:
         with choice.backend.running():
             return job(choice.backend), choice
+    except KernelError as error:
+        _faults[choice.backend.name] = str(error)
+        if choice.is_required:
+            raise _refusal(choice.reason, error) from error
+        problem = f"no GPU can be used: {error}"
     except MemoryError as error:
         if choice.backend.name == "cpu":
             raise

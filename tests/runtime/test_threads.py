@@ -24,6 +24,7 @@ X[::9, 1] = np.nan
 def threads_for_any_job(monkeypatch):
     monkeypatch.setattr(devices, "WORTH_THREADS", 0)
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
 @pytest.fixture
@@ -52,6 +53,14 @@ def test_every_bit_is_the_same_at_any_thread_count_and_task_size(y, bootstrap, m
 @pytest.mark.parametrize(("n_jobs", "expected"), [(None, 8), (-1, 8), (-2, 7), (-100, 1), (1, 1), (20, 20)])
 def test_n_jobs_counts_as_in_joblib_but_none_is_every_core(n_jobs, expected, eight_cores):
     assert devices.count_threads(n_jobs) == expected
+
+
+@pytest.mark.parametrize(("value", "expected"), [("3", 3), (" 4,2", 4), ("64", 8), ("0", 8), ("", 8), ("many", 8)])
+def test_omp_num_threads_lowers_the_default_and_not_a_count_that_is_given(value, expected, eight_cores, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert [devices.count_threads(n_jobs) for n_jobs in (None, -2, 5)] == [expected, expected - 1, 5]
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "6")
+    assert devices.count_threads(None) == 6
 
 
 def test_by_default_every_usable_core_is_used():

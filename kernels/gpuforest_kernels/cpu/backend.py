@@ -13,11 +13,11 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
-import psutil
 
 from .. import layout
 from ..backend import Result, Task
 from ..layout import Array, Levels, Model, Results, Rules, Sampling, TrainingSet, Trees
+from . import free_memory
 from .binning import ranking
 from .binning.levels import distinct_enough, mark_levels
 from .growing import grower, sampling, specialised, workspace
@@ -43,7 +43,7 @@ class CpuBackend:
         return contextlib.nullcontext()
 
     def free_bytes(self) -> int:
-        return psutil.virtual_memory().available
+        return free_memory.free_bytes()
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         tasks = list(tasks)

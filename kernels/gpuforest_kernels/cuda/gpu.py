@@ -1,6 +1,6 @@
 """One GPU: its array module, its memory, and the launching of kernels. All other use of CuPy goes through `xp`."""
 
-import importlib.util
+import functools
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from .. import cache
+from ..backend import KernelError
 from ..compiler.compilation import Function
 from ..layout import Array
-from . import toolchain
+from . import free_memory, toolchain
 
 OLDEST_CAPABILITY = (7, 5)
+OLDEST_CUPY = "14.0"  # the first to store and copy records
 WARP = 32
 
 # Large copies pass through pinned memory in pieces, on several threads. One thread copies host memory at a fifth of
@@ -27,27 +29,28 @@ _loaded: dict[Hashable, Any] = {}
 
 class Gpu:
     def __init__(self, number: int | None) -> None:
-        """Raises ImportError or RuntimeError, with the reason, if the GPU cannot be used."""
+        """Raises ImportError or RuntimeError, with the reason, if the GPU's arrays cannot be reached."""
         import cupy
 
-        if importlib.util.find_spec("numba_cuda") is None:
-            raise ModuleNotFoundError(name="numba-cuda")
         n_gpus = cupy.cuda.runtime.getDeviceCount()
         if (number or 0) >= n_gpus:
             raise RuntimeError(f"there is no GPU number {number or 0}, as CUDA sees {n_gpus}")
         self.xp = cupy
         self.number: int = cupy.cuda.Device(number).id
         self.capability = divmod(int(cupy.cuda.Device(number).compute_capability), 10)
+
+    def check(self) -> None:
+        """Raises, with the reason, if the GPU or CuPy cannot do a job."""
         if self.capability < OLDEST_CAPABILITY:
             raise RuntimeError("the GPU's compute capability is {}.{}, and 7.5 is needed".format(*self.capability))
+        toolchain.require("CuPy", self.xp.__version__, OLDEST_CUPY)
+        _try_cupy(self.xp, self.number)
 
     def selected(self) -> AbstractContextManager[Any]:
         return self.xp.cuda.Device(self.number)
 
     def free_bytes(self) -> int:
-        pool = self.xp.get_default_memory_pool()
-        free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+        return free_memory.free_bytes(self.xp)
 
     def per_warp(self, kernel: Function, n_tasks: int, *arguments: Any) -> None:
         """Launch kernel(n_tasks, *arguments) on the current stream, with at least a warp for each task."""
@@ -65,10 +68,18 @@ class Gpu:
     def run(self, kernel: Function, types: tuple, n_blocks: int, words: list[int]) -> None:
         key = self.number, kernel, types
         if key not in _loaded:
+            _loaded[key] = self._load(kernel, types)
+        _loaded[key]((n_blocks,), (toolchain.BLOCK_THREADS,), tuple(words))
+
+    def _load(self, kernel: Function, types: tuple) -> Any:
+        try:
             module = self.xp.cuda.Module()
             module.load(machine_code(kernel, types, self.capability))
-            _loaded[key] = module.get_function(kernel.__name__)
-        _loaded[key]((n_blocks,), (toolchain.BLOCK_THREADS,), tuple(words))
+            return module.get_function(kernel.__name__)
+        except Exception as error:  # a broken compiler or driver can raise anything
+            if isinstance(error, MemoryError) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
+                raise MemoryError(f"a kernel could not be loaded: {error}") from error
+            raise KernelError(f"a kernel failed to compile or load ({type(error).__name__}: {error})") from error
 
     def upload(self, array: Array) -> Array:
         if not isinstance(array, np.ndarray):
@@ -115,6 +126,13 @@ class Gpu:
 
         with ThreadPoolExecutor(COPY_THREADS) as pool:
             list(pool.map(copy_piece, range(0, len(array), step)))
+
+
+@functools.cache
+def _try_cupy(cupy: Any, number: int) -> None:
+    """CuPy looks for its own compiler, and meets the driver, only when it first computes."""
+    with cupy.cuda.Device(number):
+        cupy.arange(2).get()
 
 
 def _opaque(array: Array) -> Array:

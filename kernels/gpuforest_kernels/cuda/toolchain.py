@@ -6,6 +6,7 @@ kernels be cached like the CPU's, and allows fused multiply-adds to be switched 
 
 import functools
 import importlib.metadata
+import re
 import struct
 from types import SimpleNamespace
 from typing import Any
@@ -18,12 +19,24 @@ from ..compiler.compilation import Function
 
 # Every kernel runs in blocks of this many threads, and gives each warp or each thread a task of its own.
 BLOCK_THREADS = 128
+OLDEST_NUMBA_CUDA = "0.30.4"
 
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
 
 
 class Constant(int):
     """An argument whose value is compiled into the kernel, so that code for its other values takes no registers."""
+
+
+def require(package: str, found: str, oldest: str) -> None:
+    if list(map(int, re.findall(r"\d+", found))) < list(map(int, oldest.split("."))):
+        raise RuntimeError(f"{package} {found} is installed, and {oldest} or later is needed")
+
+
+@functools.cache
+def check() -> None:
+    """Raises, with the reason, if numba-cuda is absent or too old. Nothing of it is imported."""
+    require("numba-cuda", importlib.metadata.version("numba-cuda"), OLDEST_NUMBA_CUDA)
 
 
 def flatten(argument: Any, words: list[int]) -> Any:
