@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from gpuforest_kernels.backend import Backend
@@ -86,7 +87,7 @@ class Classifier(ClassifierMixin, BaseTrees):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose every label is predicted."""
-        return super().score(X, for_metrics(y, are_labels=True), sample_weight)
+        return _score(accuracy_score, self.predict(X), for_metrics(y, are_labels=True), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -121,7 +122,12 @@ class Regressor(RegressorMixin, BaseTrees):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², with durations and dates in the seconds that `predict` gives."""
-        return super().score(X, for_metrics(y, are_labels=False), sample_weight)
+        return _score(r2_score, self.predict(X), for_metrics(y, are_labels=False), sample_weight)
+
+
+def _score(metric: Any, predicted: Array, y: Any, weights: Any) -> float:
+    """scikit-learn's metrics take only what is on the host."""
+    return metric(y, HOST.upload(predicted), sample_weight=for_metrics(weights, are_labels=True))
 
 
 def class_attributes(labels: list[Array]) -> dict[str, Any]:
