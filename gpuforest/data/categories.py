@@ -13,6 +13,7 @@ import numpy as np
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import SET_LEVELS, Array
 
+from ..runtime.devices import gpu_holding, reach_gpu, send
 from ..runtime.warning import warn
 from .columns import mixed_kinds
 from .distinct import is_categorical
@@ -80,8 +81,10 @@ def count_levels(table: Table, indices: list[int], has_weight: Array | None, _: 
 
 
 def _count(table: Table, index: int, distinct: Distinct, has_weight: Array | None) -> LevelCounts:
-    places = distinct.places if has_weight is None else distinct.places[has_weight]
-    counts = np.bincount(places + 1, minlength=len(distinct.values))[1:]
+    gpu = gpu_holding(distinct.places)
+    xp = np if gpu is None else reach_gpu(gpu).xp
+    places = distinct.places if has_weight is None else distinct.places[send(has_weight, gpu)]
+    counts = xp.bincount(places + 1, minlength=len(distinct.values))[1:]
     rows: dict[Any, int] = {}
     for value, count in zip(distinct.values, counts.tolist(), strict=False):
         if count and value is not None:

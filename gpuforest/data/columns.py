@@ -11,7 +11,9 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
+from ..runtime.devices import gpu_holding
 from .distinct import as_arrow, is_missing
+from .gpu_frames import as_device_array, holds_numbers
 from .times import DURATIONS, seconds, seconds_of_objects
 
 # A column of up to this many rows is copied sooner than pandas gives a view of it. The second limit bounds the memory.
@@ -71,7 +73,14 @@ def read_all_series(frame: nw.DataFrame[Any]) -> list[Column]:
 
 
 def _read_column(series: nw.Series[Any]) -> Column:
-    return Column(*read_series(series), series)
+    if not series.implementation.is_cudf():
+        return Column(*read_series(series), series)
+    native = series.to_native()
+    if holds_numbers(native.dtype):
+        return Column("boolean" if series.dtype == nw.Boolean else "number", as_device_array(native), series)
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        return Column("category", series, series)
+    return _read_column(nw.from_native(native.to_pandas(), series_only=True))
 
 
 def read_series(series: nw.Series[Any]) -> tuple[str, Any]:
@@ -162,6 +171,8 @@ def is_empty(column: Any) -> bool:
     """Whether every value is missing. The first ones nearly always tell."""
     if isinstance(column, nw.Series):
         return column.head(1).null_count() == 1 and column.null_count() == len(column)
+    if gpu_holding(column) is not None:
+        return bool((column != column).all())
     if isinstance(column, np.ma.MaskedArray):
         return is_empty(column.compressed())
     if column.dtype.kind == "f":

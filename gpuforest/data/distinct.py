@@ -7,6 +7,8 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
+from ..runtime.devices import HOST, gpu_holding
+
 
 def is_missing(value: Any) -> bool:
     try:
@@ -24,9 +26,14 @@ def as_arrow(series: nw.Series[Any]) -> Any:
 
 
 def factorize(column: Any) -> tuple[list[Any], Array]:
-    """A column's distinct values, and each row's place among them. A missing one has the place -1, or is among them."""
+    """A column's distinct values, and each row's place among them. A missing one has the place -1, or is among them.
+
+    The places of a series of cuDF stay on its GPU.
+    """
     if isinstance(column, nw.Series):
         return _factorize_series(column)
+    if gpu_holding(column) is not None:
+        return factorize(HOST.upload(column))
     if column.dtype.kind in "biufmM":
         values, places = np.unique(np.ma.getdata(column), return_inverse=True)
         values = values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "mM" else values
@@ -39,6 +46,9 @@ def factorize(column: Any) -> tuple[list[Any], Array]:
 def _factorize_series(series: nw.Series[Any]) -> tuple[list[Any], Array]:
     """Each library's own hashing is several times as fast as anything that they share."""
     native = series.to_native()
+    if series.implementation.is_cudf():
+        places, values = native.factorize()
+        return values.to_pandas().tolist(), places.astype(np.int32)  # it may choose as few as 8 bits
     if series.implementation.is_polars():
         distinct = native.unique().drop_nulls()
         values = distinct.to_list()

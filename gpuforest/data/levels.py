@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
+from ..runtime.devices import take
 from .columns import FLAGS, NUMBERS, TEXT, mixed_kinds
 from .distinct import declared_values, factorize, is_missing
 from .spelling import meaning_of, read_numbers
@@ -18,7 +19,7 @@ from .tables import Table
 
 class Distinct(NamedTuple):
     values: list[Any]  # all str, or all numbers. One may repeat, and None stands for a missing one. The last is None
-    places: Array  # of each row's value
+    places: Array  # of each row's value. They may be on a GPU
 
 
 def read_distinct(table: Table, index: int) -> Distinct:
@@ -75,7 +76,7 @@ def code_rows(distinct: Distinct, levels: list[Any], unseen: float, by_meaning: 
         equals = _codes_by_meaning(levels) if any(meanings) else {}
         for place, meaning in zip(strangers, meanings, strict=True):
             codes[place] = equals.get(meaning, unseen)
-    return np.array(codes, np.float32 if len(levels) <= 2**24 else np.float64)[distinct.places]
+    return take(np.array(codes, np.float32 if len(levels) <= 2**24 else np.float64), distinct.places)
 
 
 def _codes_by_meaning(levels: list[Any]) -> dict[Hashable, int]:

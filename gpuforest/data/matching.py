@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest_kernels.layout import Array
 
+from ..runtime.devices import take
 from .columns import read_array
 from .distinct import factorize
 from .levels import Distinct, as_levels, code_rows, read_distinct
@@ -44,8 +45,8 @@ def _are_alike(first: str, second: str) -> bool:
 
 def _example(distinct: Distinct) -> Any:
     """A value that some row has, or None if all are missing."""
-    is_present = np.array([value is not None for value in distinct.values])[distinct.places]
-    return distinct.values[distinct.places[is_present.argmax()]]
+    is_present = take(np.array([value is not None for value in distinct.values]), distinct.places)
+    return distinct.values[int(distinct.places[is_present.argmax()])]
 
 
 def _comparable(table: Table, index: int, given: str, levels: list[Any]) -> tuple[Distinct, list[Any]]:
@@ -78,12 +79,12 @@ def _match_numbers(table: Table, index: int, given: str, kind: str, is_lenient: 
         values, places = factorize(table.column(index))
         held, times = read_array(table.name(index), np.array([*values, None], object))
         if _are_alike(held, kind):
-            return times[places]
+            return take(times, places)
     elif given == "category" and example is not None:
         numbers, is_word = numbers_in(distinct)
         if is_lenient or not is_word.any():
             return numbers
-        example = distinct.values[distinct.places[is_word.argmax()]]
+        example = distinct.values[int(distinct.places[is_word.argmax()])]
     if example is None or is_lenient:
         return np.full(table.shape[0], np.nan, np.float32)
     found = repr(example) if given == "category" else f"{given}s"
@@ -94,4 +95,4 @@ def numbers_in(distinct: Distinct) -> tuple[Array, Array]:
     """The number that each row spells, and whether it holds a word instead, which gives NaN."""
     numbers = list(map(read_number, distinct.values))
     is_word = np.array([number is None for number in numbers])
-    return np.array(numbers, np.float64)[distinct.places], is_word[distinct.places]
+    return take(np.array(numbers, np.float64), distinct.places), take(is_word, distinct.places)

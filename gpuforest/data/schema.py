@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest_kernels.backend import Backend
 
-from ..runtime.devices import HOST, gpu_holding
+from ..runtime.devices import HOST
 from ..runtime.warning import warn
 from .columns import is_empty
 from .levels import as_levels
@@ -50,8 +50,7 @@ def _empty_columns(table: Table) -> tuple[int, ...]:
 
 def find_empty(table: Table, suspects: Iterable[int], _: Backend) -> list[int]:
     """A job for a table or a part of one."""
-    columns = ((index, table.column(index)) for index in suspects)
-    return [at for at, column in columns if is_empty(column if gpu_holding(column) is None else HOST.upload(column))]
+    return [index for index in suspects if is_empty(table.column(index))]
 
 
 def plain_labels(labels: Any) -> tuple[Any, ...] | None:
@@ -69,8 +68,8 @@ def match_fitted(table: Table, estimator: Any, columns: Columns, unseen: float =
     for index in (at for at, (_, levels) in enumerate(columns) if levels is not None):
         codes = table.values[index] if isinstance(table.values, list) else table.coded[index]
         is_unseen = codes == _UNSEEN
-        if n_unseen := int(np.count_nonzero(is_unseen)):
-            n_values = int(np.count_nonzero(~np.isnan(codes)))
+        if n_unseen := int(is_unseen.sum()):
+            n_values = int((codes == codes).sum())
             codes[is_unseen] = unseen
             if index in schema["recurring"] and n_unseen >= max(FEWEST_UNSEEN, UNSEEN_SHARE * n_values):
                 _report_unseen(table.name(index), n_unseen, n_values, columns[index][1])

@@ -13,7 +13,7 @@ from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
 from ..model.level_means import Means, count_means, features_of_means, folds_of, look_up
-from ..runtime.devices import HOST, adopt, gpu_holding
+from ..runtime.devices import HOST, adopt, gpu_holding, reach_gpu, send
 from .columns import Column, as_floats, as_matrix, read_all_series, read_array
 from .times import TIME_KINDS
 
@@ -77,7 +77,7 @@ class Table:
         return (self.labels[index] if self.labels else index) if self.names is None else self.names[index]
 
     def column(self, index: int) -> Any:
-        """One whole column as it came, on the host."""
+        """One whole column as it came. That of a matrix comes on the host."""
         if isinstance(self.values, list):
             return self.values[index]
         if isinstance(self.values, Sparse):
@@ -129,6 +129,8 @@ class Table:
             chosen = slice(chosen.start, chosen.stop)
         elif self.kept is not None and gpu_holding(piece) is None:
             chosen = self.backend.download(chosen)
+        elif self.kept is not None:
+            chosen = send(chosen, gpu_holding(piece))
         return self.backend.upload(_plain(piece[chosen]).astype(self.dtype, copy=False))
 
     def on(self, backend: Backend) -> Self:
@@ -231,7 +233,8 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table:
     naming: dict[str, Any] = {"names": np.array(labels, object)} if all(is_text) else {"labels": labels}
     if (matrix := as_matrix(frame)) is not None:
         return Table(matrix, frame.shape, _block_dtype([matrix]), **naming)
-    return _from_columns(read_all_series(frame), frame.shape, **naming)
+    table = _from_columns(read_all_series(frame), frame.shape, **naming)
+    return replace(table, gpu=reach_gpu(None).number) if frame.implementation.is_cudf() else table
 
 
 def _from_columns(columns: list[Column], shape: tuple[int, int], **naming: Any) -> Table:

@@ -13,10 +13,11 @@ from sklearn.utils.multiclass import type_of_target
 from gpuforest_kernels.backend import Backend
 from gpuforest_kernels.layout import Array
 
-from ..runtime.devices import adopt, gpu_holding
+from ..runtime.devices import HOST, adopt, gpu_holding
 from ..runtime.warning import warn
 from .columns import NUMBERS
 from .distinct import is_missing
+from .gpu_frames import unwrap
 from .levels import as_level
 from .times import DURATIONS, seconds, seconds_of_objects
 
@@ -49,8 +50,11 @@ def _on_host(values: Any) -> Array:
 
 def for_metrics(y: Any, are_labels: bool) -> Any:
     """y as a fit reads it, in a form that scikit-learn's metrics can compare with predictions."""
-    if y is None or issparse(y) or np.ma.isMaskedArray(y) or gpu_holding(y) is not None:
+    y = unwrap(y)
+    if y is None or issparse(y) or np.ma.isMaskedArray(y):
         return y
+    if gpu_holding(y) is not None:
+        return HOST.upload(adopt(y))
     array = _on_host(y) if are_labels else _in_seconds(_on_host(y))
     return _as_numbers(array.ravel()).reshape(array.shape) if array.dtype == object and array.size else array
 
@@ -79,7 +83,8 @@ def _read_array(values: Any, name: str, n_rows: int) -> Array:
         raise ValueError(f"{what} is not supported. Use {name}.toarray().")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop those rows.")
-    given, values = values, _on_host(values) if gpu_holding(values) is None else adopt(values)
+    given = unwrap(values)
+    values = _on_host(given) if gpu_holding(given) is None else adopt(given)
     is_text_list = values.dtype.kind == "U" and isinstance(given, list | tuple)
     if is_text_list and any(label != label for label in np.array(given, object).flat):  # NumPy has made NaN into text
         raise ValueError(f"Input {name} contains NaN. Drop or mend such rows.")
