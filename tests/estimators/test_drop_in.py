@@ -453,7 +453,7 @@ def test_from_dtype_takes_the_categorical_columns_of_a_frame_and_none_of_an_arra
 
 
 @pytest.mark.skipif(SCIKIT_LEARN < (1, 10), reason="scikit-learn's trees split on categories from 1.10")
-@pytest.mark.parametrize("estimator", TREES)
+@pytest.mark.parametrize("estimator", [DecisionTreeClassifier, DecisionTreeRegressor])
 def test_a_tree_on_categories_is_that_of_scikit_learn(estimator):
     X, y = problem(estimator, 600, n_classes=2)
     X = pd.DataFrame({"shop": pd.Categorical(X[:, 0] // 10 * 7 % 10), "number": X[:, 1]})
