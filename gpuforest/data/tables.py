@@ -128,7 +128,7 @@ class Table:
         if isinstance(chosen, range):
             chosen = slice(chosen.start, chosen.stop)
         elif self.kept is not None and gpu_holding(piece) is None:
-            chosen = self.backend.download(chosen)
+            chosen = HOST.upload(chosen)
         elif self.kept is not None:
             chosen = send(chosen, gpu_holding(piece))
         return self.backend.upload(_plain(piece[chosen]).astype(self.dtype, copy=False))

@@ -8,6 +8,7 @@ import numpy as np
 from gpuforest_kernels.layout import SET_LEVELS, Array, left_child
 
 from ..model.forest import Forest
+from ..model.level_means import look_up
 from ..model.routing import children_of, follow_levels
 from ..model.statistics import node_statistics
 from .leaf_votes import Votes, VoteShape, leaf_votes, vote_shape
@@ -97,12 +98,14 @@ def _split_fields(forest: Forest, tree: int) -> dict[str, Array]:
 
 
 def _lists_of_means(forest: Forest, tree: int) -> Iterator[tuple[int, Array, bool, bool]]:
-    """For each split on a mean: its node, the shorter list of levels, whether those go right, and NaN left."""
+    """For each split that needs one: its node, the shorter list of levels, whether those go right, and NaN left."""
     nodes = forest.tree_nodes(tree)
     for column in forest.means:
         codes = np.arange(len(np.asarray(forest.columns[column][1])), dtype=np.float64)
+        seen_as = next(look_up(forest.means[column], codes))
+        is_plain = np.array_equal(seen_as, codes.clip(max=seen_as.max()))  # so that a split on it holds for the codes
         for number, reaching, children in follow_levels(forest, tree, column, codes):
-            if nodes["feature"][number] != column:
+            if nodes["feature"][number] != column or not is_plain:
                 left = left_child(nodes["child"][number])
                 is_right = bool(2 * np.count_nonzero(children > left) < len(children))
                 missing_left = children_of(forest, nodes[number], np.array([np.nan]))[0] == left

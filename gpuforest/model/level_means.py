@@ -4,7 +4,7 @@ A level's mean over all the training rows would tell a tree each row's own targe
 training row is given its level's mean over the other folds. New rows get the mean over all.
 
 Such a column's features are its code, in the column's own position, and its means, after all the columns. Rare levels
-have the last codes, which count as one. A tree that could single one out would learn that within it a lower mean goes
+share a code. A tree that could single one out would learn that within it a lower mean goes
 with a higher target, which holds for the rows out of bag too. Levels that only one row had are *pooled* in the means.
 """
 
@@ -62,5 +62,11 @@ def look_up(lookup: Array, codes: Array, folds: Array | int = FOLDS, xp: Any = n
 
 def append_means(means: Means, block: Array) -> Array:
     """All the features of new rows on the host, given their columns."""
-    derived = [values for column, lookup in means.items() for values in look_up(lookup[1:], block[:, column])]
-    return np.column_stack([block, *derived]) if derived else block
+    if not means:
+        return block
+    features = np.empty((len(block), block.shape[1] + count_means(means)))
+    features[:, : block.shape[1]] = block
+    for column, derived in features_of_means(means, block.shape[1]).items():
+        for feature, values in zip([column, *derived], look_up(means[column], block[:, column]), strict=True):
+            features[:, feature] = values
+    return features

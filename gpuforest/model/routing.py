@@ -24,9 +24,9 @@ def children_on(forest: Forest, feature: int, split: Array, codes: Array) -> Arr
         is_member = split["value"].view(np.uint64) >> np.nan_to_num(codes).astype(np.uint64) & 1
         return np.where(is_member & ~np.isnan(codes), 2 * left + 1 - follower, follower)
     values = codes
-    if feature != column:
-        mean = features_of_means(forest.means, forest.n_columns)[column].index(feature)
-        (values,) = look_up(forest.means[column][1 + mean][None], codes)
+    if column in forest.means:
+        index = [column, *features_of_means(forest.means, forest.n_columns)[column]].index(feature)
+        (values,) = look_up(forest.means[column][index][None], codes)
     return np.where(np.isnan(values), follower, left + (values > split["value"]))
 
 

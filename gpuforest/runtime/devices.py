@@ -14,6 +14,7 @@ from gpuforest_kernels.backend import Backend, KernelError
 from gpuforest_kernels.cpu.backend import CpuBackend
 from gpuforest_kernels.layout import Array
 
+from .start_up import start_up
 from .warning import warn
 
 Result = TypeVar("Result")
@@ -99,6 +100,7 @@ def open_gpu(number: int | None) -> Backend:
         toolchain.check()
         gpu.check()
         from gpuforest_kernels.cuda.backend import CudaBackend
+    start_up.is_done = True
     backend = CudaBackend(gpu)
     if backend.name in _faults:
         raise NoGpuError(_faults[backend.name])
@@ -176,7 +178,7 @@ def choose(device: str, n_jobs: int | None, work: Work, input_gpu: int | None, i
     cpu = cpu_backend(n_jobs if work.one_core > WORTH_THREADS else 1)
     if device == "cpu":
         return Choice(cpu, "device='cpu' was asked for")
-    if device == "auto" and input_gpu is None and work.on_cpu(cpu.n_threads) < work.gpu:
+    if device == "auto" and input_gpu is None and not start_up.is_worth_it(work.on_cpu(cpu.n_threads) - work.gpu):
         return Choice(cpu, "the job is too small to gain from a GPU")
 
     number = int(device.removeprefix("cuda:")) if ":" in device else input_gpu

@@ -69,7 +69,8 @@ def fit_means(
 
 def _amount_channels(targets: Array) -> Iterator[Channel]:
     n_outputs, n_rows = targets.shape
-    ends = [n_rows // CLIPPED + 1, -(n_rows // CLIPPED) - 2]
+    n_clipped = min(n_rows // CLIPPED + 1, n_rows - 1)
+    ends = [n_clipped, -1 - n_clipped]
     for output in range(0, n_outputs, -(-n_outputs // MOST_MEANS)):
         low, high = map(float, np.partition(targets[output], ends)[ends])
         yield Channel(
@@ -139,5 +140,7 @@ def _count_levels(category: Category, least_rows: int) -> int:
 def _lookup(category: Category, means: Array) -> Array:
     """The code, and then the means unless no level has two rows."""
     codes = np.minimum(np.arange(means.shape[2], dtype=np.float64), _count_levels(category, COMMON_ROWS))
+    if category.is_ordered and len(category.levels) > SET_LEVELS:  # there, rare levels share with their neighbours
+        codes[:-2] = np.unique((category.counts.cumsum() - category.counts) // COMMON_ROWS, return_inverse=True)[1]
     codes[-1] = np.nan
     return np.stack([np.broadcast_to(codes, means.shape[1:]), *(means if len(codes) > 2 else ())], dtype=np.float32)

@@ -10,6 +10,7 @@ from gpuforest_kernels.layout import Array
 
 NOISE = 1e-12  # of a column's spread. A smaller gap is what arithmetic leaves, as between 0.1 + 0.2 and 0.3
 MOST_MERGED = 0.01  # of a column's levels, that may become one float32
+BY_CHANCE = 3  # or this many, in a short column
 
 
 def is_fine(levels: Array) -> bool:
@@ -21,12 +22,14 @@ def is_fine(levels: Array) -> bool:
     is_merged = rounded[1:] == rounded[:-1]
     if not is_merged.any() or (levels == np.floor(levels.clip(-(2.0**64), 2.0**64))).all():
         return bool(is_merged.any())  # whole numbers name or count something, so none may merge
-    gaps = np.diff(levels)
-    # The quartiles of a column of few values may both be copies of one, so its least real gap counts too.
-    spread = max(np.ptp(np.quantile(levels, [0.25, 0.75])), 0 if is_merged.all() else gaps[~is_merged].min())
-    is_real = np.append(True, gaps >= NOISE * spread)
-    most = np.unique(rounded[is_real], return_counts=True)[1].max()
-    return bool(most > max(MOST_MERGED * np.count_nonzero(is_real), 1))
+    is_real = np.append(True, np.diff(levels) >= NOISE * np.ptp(np.quantile(levels, [0.25, 0.75])))
+    firsts = np.flatnonzero(np.append(True, ~is_merged))  # of the levels that become each float32
+    counts = np.add.reduceat(is_real, firsts)
+    if len(firsts) > 1:  # the quartiles may both be copies of one value, so noise is also judged by that value's size
+        spans = np.maximum.reduceat(levels, firsts) - levels[firsts]
+        counts[spans < NOISE * np.abs(levels[firsts])] = 1
+    n_real = counts.sum()
+    return bool(counts.max() > max(MOST_MERGED * n_real, min(BY_CHANCE, n_real / 3), 1))
 
 
 def round_levels(values: Array, counts: Array, may_round: Array, backend: Backend) -> tuple[Array, Array, Array]:

@@ -127,7 +127,7 @@ def test_both_devices_see_the_same_means(cuda, n_classes):
     X, y = shops(150, 600, n_classes)
     X.loc[::9, "shop"] = None
     model = forest(n_classes, 4, oob_score=True, max_features_per_tree=3)
-    on_cpu, on_gpu = (clone(model).set_params(device=name).fit(X, y) for name in ("cpu", cuda))
+    on_cpu, on_gpu = (clone(model).set_params(device=name).fit(X, y, np.arange(600) % 7 > 0) for name in ("cpu", cuda))
     assert_same_trees(on_cpu, on_gpu)
     assert_array_equal(votes(on_cpu, X), votes(on_gpu, X))
     assert_array_equal(on_cpu.oob_score_, on_gpu.oob_score_)
@@ -225,3 +225,25 @@ def test_a_level_without_rows_lies_between_its_neighbours_in_a_long_order():
 
     seen = np.setdiff1d(np.arange(100), [80, 99]).repeat(20)
     assert_allclose(forest().fit(grades(seen), 1.0 * seen).predict(grades([80, 99])), [80, 98], atol=2)
+
+
+def test_a_long_order_of_rare_levels_does_not_leak():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"grade": pd.Categorical(rng.integers(1000, size=4000), range(1000), ordered=True)})
+    model = forest(2, 60, oob_score="roc_auc").fit(X, rng.integers(2, size=4000))
+    assert model.oob_score_ < 0.56
+    codes = X["grade"].cat.codes.to_numpy("float64")[:, None]
+    assert_allclose(treelite.gtil.predict(model.to_treelite(), codes).squeeze(), model.predict_proba(X))
+    assert forest().fit(X[:1], [3.0]).predict(X[:2]).tolist() == [3, 3]
+
+
+def test_levels_that_a_later_batch_brought_are_read_alike_by_every_way_of_predicting():
+    X, y = shops(150, 4000)
+    numbers = X["shop"].str[5:].astype(int)
+    first = X[numbers < 100].assign(shop=lambda rows: rows["shop"].mask(rows.index % 9 == 0))
+    model = forest(n_trees=5, warm_start=True).fit(first, y[numbers < 100])
+    expected = model.set_params(n_estimators=8).fit(X[numbers >= 50], y[numbers >= 50]).predict(X[:96])
+    assert_array_equal(np.concatenate([model.predict(X[row : row + 8]) for row in range(0, 96, 8)]), expected)
+    codes = {level: code for code, level in enumerate(model.forest_.columns[1][1])}
+    rows = X[:96].assign(shop=X["shop"].map(codes)).to_numpy("float64")
+    assert_allclose(treelite.gtil.predict(model.to_treelite(), rows).squeeze(), expected)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
@@ -58,14 +59,23 @@ def cpu_kernel(function: Function, allocates: bool = False) -> Any:
 
 def strided_cpu_kernel(function: Function) -> Function:
     """As `cpu_kernel`, but compiled once for tables in any order. Numba would compile for rows, columns and slices."""
-    dispatcher = cpu_kernel(function)
+    dispatcher, compiled = cpu_kernel(function), dict[Any, Function]()
 
     def call(*arguments: Any) -> Any:
-        types = (numba.typeof(argument) for argument in arguments)
-        signature = tuple(kind.copy(layout="A") if getattr(kind, "ndim", 0) == 2 else kind for kind in types)
-        return dispatcher.compile(signature)(*arguments)
+        if (key := _kinds(arguments)) not in compiled:
+            types = map(numba.typeof, arguments)
+            signature = tuple(kind.copy(layout="A") if getattr(kind, "ndim", 0) == 2 else kind for kind in types)
+            compiled[key] = dispatcher.compile(signature)
+        return compiled[key](*arguments)
 
     return call
+
+
+def _kinds(value: Any) -> Any:
+    """All that a value's Numba type follows from, but a table's order. `typeof` is too slow to call each time."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.writeable, value.ndim == 2 or value.flags.c_contiguous
+    return tuple(map(_kinds, value)) if isinstance(value, tuple) else type(value)
 
 
 def allocating_cpu_kernel(function: Function) -> Function:
@@ -96,6 +106,9 @@ class _KernelCompiler(Compiler):
         try:
             return super().compile_extra(function)
         finally:
+            if not gc.get_freeze_count():  # count them as old, or the next collection would go through them all
+                gc.freeze()
+                gc.unfreeze()
             if was_collecting:
                 gc.enable()
 
