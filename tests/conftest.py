@@ -1,9 +1,19 @@
+import functools
+import inspect
+import re
+
 import pytest
 
 from . import gpus
 
-# Beside the tests on the emulator or a GPU, the fast tier leaves out those that start so.
-SLOW = ("tests/bench/", "tests/dask/", "tests/kernels/test_emulator", "tests/kernels/test_cuda_")
+# Beside the tests on the emulator or a GPU, the fast tier leaves out those whose ids start so, and
+# those that start processes or trace memory.
+SLOW = (
+    *("tests/accel/", "tests/bench/", "tests/dask/", "tests/data/test_large_data", "tests/estimators/test_ensembles"),
+    *("tests/kernels/test_cpu_vectors", "tests/kernels/test_cuda_", "tests/kernels/test_emulator"),
+)
+_COSTLY = re.compile(r"subprocess|multiprocessing|Client\(|Parallel\(|GridSearchCV|tracemalloc")
+_source = functools.cache(inspect.getsource)
 
 
 def pytest_addoption(parser):
@@ -23,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         parameters = getattr(item, "callspec", None)
         is_on_gpu = "cuda" in item.fixturenames or (parameters and parameters.params.get("device") == "cuda")
-        if is_on_gpu or item.nodeid.startswith(SLOW):
+        if is_on_gpu or _COSTLY.search(_source(item.function)) or item.nodeid.startswith(SLOW):
             item.add_marker(pytest.mark.slow)
     if not config.getoption("--huge"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("huge")])

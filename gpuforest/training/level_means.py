@@ -43,6 +43,8 @@ class Channel(NamedTuple):
 def needs_means(category: Category, classes: tuple[Array, ...]) -> bool:
     """Beyond a set's size. A set follows one class at a time, which is also too slow a way through many of both."""
     n_levels, n_classes = len(category.levels), max(map(len, classes), default=0)
+    if category.is_ordered and category.counts[category.counts < COMMON_ROWS].sum() > category.counts.sum() / 4:
+        return False  # its rare levels cannot share a code, and would leak
     return n_levels > SET_LEVELS or min(n_levels, n_classes) > FEW_CLASSES
 
 
@@ -140,7 +142,5 @@ def _count_levels(category: Category, least_rows: int) -> int:
 def _lookup(category: Category, means: Array) -> Array:
     """The code, and then the means unless no level has two rows."""
     codes = np.minimum(np.arange(means.shape[2], dtype=np.float64), _count_levels(category, COMMON_ROWS))
-    if category.is_ordered and len(category.levels) > SET_LEVELS:  # there, rare levels share with their neighbours
-        codes[:-2] = np.unique((category.counts.cumsum() - category.counts) // COMMON_ROWS, return_inverse=True)[1]
     codes[-1] = np.nan
     return np.stack([np.broadcast_to(codes, means.shape[1:]), *(means if len(codes) > 2 else ())], dtype=np.float32)

@@ -67,7 +67,7 @@ def test_every_kernel_that_is_launched_is_checked(launches):
 
 
 @pytest.mark.parametrize("capability", [gpu.OLDEST_CAPABILITY, (9, 0)], ids="sm_{0[0]}{0[1]}".format)
-@pytest.mark.parametrize("kernel", all_kernels(), ids=lambda kernel: kernel.__name__)
+@pytest.mark.parametrize("kernel", list(all_kernels()), ids=lambda kernel: kernel.__name__)
 def test_kernel_compiles(launches, kernel, capability):
     ptx = toolchain.compile_ptx(kernel, tuple(map(toolchain.numba_type, launches[kernel])), capability)
     assert f".entry {kernel.__name__}(" in ptx

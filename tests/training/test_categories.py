@@ -227,11 +227,12 @@ def test_a_level_without_rows_lies_between_its_neighbours_in_a_long_order():
     assert_allclose(forest().fit(grades(seen), 1.0 * seen).predict(grades([80, 99])), [80, 98], atol=2)
 
 
-def test_a_long_order_of_rare_levels_does_not_leak():
+@pytest.mark.parametrize("n_levels", [1000, 100], ids=["order alone", "order and means"])
+def test_a_long_order_does_not_leak(n_levels):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"grade": pd.Categorical(rng.integers(1000, size=4000), range(1000), ordered=True)})
+    X = pd.DataFrame({"grade": pd.Categorical(rng.integers(n_levels, size=4000), range(n_levels), ordered=True)})
     model = forest(2, 60, oob_score="roc_auc").fit(X, rng.integers(2, size=4000))
-    assert model.oob_score_ < 0.56
+    assert model.oob_score_ < 0.56 and bool(model.forest_.means) == (n_levels == 100)
     codes = X["grade"].cat.codes.to_numpy("float64")[:, None]
     assert_allclose(treelite.gtil.predict(model.to_treelite(), codes).squeeze(), model.predict_proba(X))
     assert forest().fit(X[:1], [3.0]).predict(X[:2]).tolist() == [3, 3]

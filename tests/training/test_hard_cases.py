@@ -240,7 +240,7 @@ def test_rows_never_out_of_bag_are_left_out_of_r2(regressor, rng):
         model = regressor(3, oob_score=True).fit(X, y + 100)
     scored = ~np.isnan(model.oob_prediction_)
     assert len(caught) == 1 and caught[0].filename == __file__
-    assert str(caught[0].message).startswith(f"{np.count_nonzero(~scored)} of 1,000 rows")
+    assert f": {np.count_nonzero(~scored)} of 1,000 rows" in str(caught[0].message)
     assert model.oob_score_ == pytest.approx(r2_score(y[scored] + 100, model.oob_prediction_[scored]))
     assert model.oob_score_ > 0.8
 
