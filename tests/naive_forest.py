@@ -137,7 +137,7 @@ class Forest:
             self.classes = [np.unique(labels) for labels in self.outputs]
             self.targets = np.hstack([labels[:, None] == np.unique(labels) for labels in self.outputs]).astype(float)
         counts = [np.unique(labels[self.kept], return_counts=True)[1].min() for labels in self.outputs]
-        self.has_rare_class = self.classes is not None and min(counts) < len(self.kept) / 64
+        self.has_rare_class = self.classes is not None and min(counts) < len(self.kept) / CELLS
         self.trends = self.monotonic_cst or [0] * self.X.shape[1]
         seeds = np.random.RandomState(self.random_state).randint(2**63 - 1, size=self.n_estimators, dtype=np.int64)
         self.roots = [self._root(int(seed)) for seed in seeds]
@@ -177,15 +177,15 @@ class Forest:
         return next((cells for cells in (16, 32, 64, 128) if n_rows < 8 * cells), CELLS)
 
     def refining(self):
-        """A node of more than so many rows refines a split whose excess is at most this share of its weight."""
+        """A split is refined above so many rows, within this share of an end, and up to this share of excess."""
         if not (self.bootstrap or self.max_features < self.X.shape[1]) or self.criterion not in (
             "gini",
             "squared_error",
         ):
-            return 32 if self.n_estimators == 1 else 128, np.inf
+            return 32 if self.n_estimators == 1 else CELLS, 1, np.inf
         if not self.has_rare_class:
-            return 128, 1 / 64
-        return 32, 1 / 16 if self.sample_weight is None and not self.class_weight else np.inf
+            return CELLS, 1 / 16, 1 / 64
+        return 32, 1, 1 / 16 if self.sample_weight is None and not self.class_weight else np.inf
 
     def predict(self, X):
         """Rows x outputs for regression, and otherwise rows x the classes of each output in turn."""
@@ -295,13 +295,16 @@ class Node:
 
     def refinements(self, winner):
         """The cuts inside the two cells beside a winner. They are certain only if the winner is surely refined."""
-        least_rows, faint_excess = self.forest.refining()
+        least_rows, ends, faint_excess = self.forest.refining()
         if not winner.cut or winner.cut[1] == 1 or len(self.rows) <= least_rows:
             return []
         faintness = self._excess(winner.left) / faint_excess
         if faintness > 1.001:
             return []
         (boundary, width, missing_left), (ranks, missing) = winner.cut, self._ranks(winner.feature)
+        least, greatest = ranks[~missing].min(), ranks[~missing].max()
+        if min(boundary - least, greatest - boundary) > ends * (greatest - least):
+            return []
         ranks, found = np.where(missing, -1 if missing_left else 2**16, ranks), []
         for end in boundary, boundary + width:
             lefts, _ = self._every_cut(ranks.clip(max(end - width + 1, 0), end), np.zeros_like(missing))

@@ -40,16 +40,19 @@ class Encoded(NamedTuple):
 
 
 class Refining(NamedTuple):
-    """As `Rules.refined_rows` and `Rules.faint_excess`."""
+    """As `Rules.refined_rows`, and the two after it."""
 
     rows: int
+    ends: float
     faint_excess: float
 
 
-# Refining takes a forest up to a tenth longer if it is done always, and a fiftieth if only where a few cells' weight
-# would change the split. It is done more often where some class has less than RARE_SHARE of the rows.
-SELDOM, OFTEN, ALWAYS = Refining(128, 1 / 64), Refining(SMALL_ROWS, 1 / 16), Refining(SMALL_ROWS, math.inf)
-RARE_SHARE = 1 / 64
+# Refining takes time, so a forest does it only where a few cells' weight would change the split. It does it more often
+# where some class has fewer rows than one cell of the root.
+SELDOM = Refining(rows=CELLS, ends=1 / 16, faint_excess=1 / 64)
+OFTEN = Refining(rows=SMALL_ROWS, ends=1.0, faint_excess=1 / 16)
+ALWAYS = Refining(rows=SMALL_ROWS, ends=1.0, faint_excess=math.inf)
+RARE_SHARE = 1 / CELLS
 
 
 def make_plan(settings: Settings, data: Data, is_rounded: bool, executor: Executor) -> Plan:
@@ -116,6 +119,7 @@ def _make_rules(settings: Settings, data: Data, encoded: Encoded, sampling: Samp
         coarse_rows=min(n_rows // COARSE_SHARE, CELLS * ROWS_PER_CELL) if may_be_coarse else 0,
         magnifies_ends=int(has_rare_class and settings.splitter == "best"),
         refined_rows=refining.rows,
+        refined_ends=refining.ends,
         faint_excess=refining.faint_excess,
         min_weight_leaf=float(settings.min_weight_fraction_leaf * sampling.total_weight),
         min_weight_split=float(_lightest_share(settings, data) * sampling.total_weight),

@@ -102,7 +102,8 @@ class Rules(NamedTuple):
     coarse_rows: int  # nodes of fewer rows than this are coarse
     magnifies_ends: int  # see `splits.Zoom`
     refined_rows: int  # a node of more rows than this refines its split, as `rules.refining` describes,
-    faint_excess: float  # unless the split's excess is more than this share of the node's weight
+    refined_ends: float  # if the cut is within this share of the feature's span from an end,
+    faint_excess: float  # and the split's excess is at most this share of the node's weight
     min_weight_leaf: float
     min_weight_split: float  # lighter nodes need not split, since pruning would undo it
 

@@ -2,6 +2,7 @@
 
 import json
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuforest import DecisionTreeClassifier, ExportError, ExtraTreesRegressor, RandomForestRegressor
 from gpuforest.training.precision import is_fine
+from gpuforest_kernels.rules.levels import float32_threshold
 
 RANDOM = np.random.default_rng(0)
 FARES = RANDOM.integers(300, 4000, 300) / 100
@@ -93,3 +95,11 @@ def test_treelite_can_write_a_split_that_parts_missing_values():
     x = np.array([0, 0, np.nan, np.nan])[:, None]
     model = RandomForestRegressor(1, bootstrap=False).fit(x, [0, 0, 1, 1])
     assert json.loads(model.to_treelite().dump_as_json())["trees"][0]["nodes"][0]["threshold"] > 1e308
+
+
+def test_a_threshold_is_the_last_float64_that_rounds_below_it():
+    edges = np.outer(2.0 ** np.arange(-152, 127), [1, 1 + 2**-23, 1 - 2**-24, 1 + 2**-40, 1 - 2**-40, 1.37])
+    stored = numba.njit(lambda threshold: float32_threshold(threshold))
+    for threshold in [0.0, *edges.ravel().tolist(), *(-edges).ravel().tolist()]:
+        last = stored(threshold)
+        assert float(np.float32(last)) <= threshold < float(np.float32(np.nextafter(last, np.inf)))

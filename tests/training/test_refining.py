@@ -57,7 +57,7 @@ def test_new_rows_in_a_narrow_band_are_found():
 def test_both_devices_refine_alike(n_rows, n_classes, options):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(12_000, 3))
-    y = np.where((X[:, 0] > 1.5) & (X[:, 1] > 1.2), 0, 1 + (X[:, 2] * 3 % (n_classes - 1)).astype(int))
+    y = np.where((X[:, 0] > 1.6) & (X[:, 1] > 1.7), 0, 1 + (X[:, 2] * 3 % (n_classes - 1)).astype(int))
     X[rng.random(X.shape) < 0.05] = np.nan
     forest = RandomForestClassifier(2, max_features=2, max_samples=3 * n_rows, random_state=0, **options)
     assert_same_on_both(forest, X, y)

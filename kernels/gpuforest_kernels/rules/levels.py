@@ -11,17 +11,21 @@ as low as the quotas allow. More rows can only raise them, so what is kept from 
 the whole column keeps, and parts merge to the same levels in any order.
 """
 
-from numba import uint64
+import math
 
-from ..compiler.arithmetic import bit_length, reinterpret, same_type, to_float32, to_float64, where
+from numba import int64, uint64
+
+from ..compiler.arithmetic import bit_length, reinterpret, to_float32, to_float64, where
 from ..compiler.compilation import inline
 from ..layout import MAX_LEVELS, ROUNDED, Array
-from .criteria import ZERO
 from .draws import mix
 
 GRADES = 65
 BUCKET_QUOTA = 8191  # above the 4,096 signs and exponents, so a bucket never spans two powers of two
 SAMPLE_QUOTA = MAX_LEVELS - BUCKET_QUOTA
+SPARE_BITS = 29  # that a float64 has beyond a float32
+LEAST_FLOAT32 = 2.0**-149  # which is also the step between those below EVENLY_SPACED
+EVENLY_SPACED = 2.0**-125
 
 
 @inline
@@ -79,21 +83,15 @@ def middle(low: float, high: float) -> float:
 
 
 @inline
-def _next_up(number: float) -> float:
-    """The next float of its own width. Adding zero turns -0.0 into 0.0."""
-    bits = reinterpret(number + ZERO)
-    return reinterpret(same_type(bits + where(bits < 0, -1, 1), bits))
-
-
-@inline
-def _next_down(number: float) -> float:
-    return ZERO - _next_up(ZERO - number)
-
-
-@inline
 def float32_threshold(threshold: float) -> float:
-    """The last float64 whose float32 is at most `threshold`. A value and its rounding lie on the same side of it."""
-    nearest = to_float32(threshold)
-    below = where(to_float64(nearest) > threshold, _next_down(nearest), nearest)
-    tie = (to_float64(below) + to_float64(_next_up(below))) / 2
-    return where(to_float32(tie) == below, tie, _next_down(tie))
+    """The last float64 whose float32 is at most `threshold`. A value and its rounding lie on the same side of it.
+
+    That is the tie above the last such float32, or the float64 before the tie if it rounds up, to an even one.
+    """
+    if abs(threshold) <= EVENLY_SPACED:
+        steps = int64(math.floor(threshold / LEAST_FLOAT32))
+        tie = reinterpret((steps + 0.5) * LEAST_FLOAT32)
+    else:
+        steps = (reinterpret(threshold) + where(threshold < 0, (1 << SPARE_BITS) - 1, 0)) >> SPARE_BITS
+        tie = (steps << SPARE_BITS) + where(threshold < 0, -1, 1) * (1 << SPARE_BITS - 1)
+    return reinterpret(tie - where(tie < 0, -1, 1) * (steps & 1))

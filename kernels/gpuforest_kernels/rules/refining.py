@@ -18,9 +18,13 @@ WINDOWS = 2
 
 
 @inline
-def may_refine(rules: Rules, n_rows: int, shift: int) -> bool:
-    """`shift` is that of the winner's zoom, or 0 for a set."""
-    return shift > 0 and n_rows > rules.refined_rows and not rules.is_random
+def may_refine(rules: Rules, n_rows: int) -> bool:
+    return n_rows > rules.refined_rows and not rules.is_random
+
+
+@inline
+def is_near_end(rules: Rules, choice: int, least: int, greatest: int) -> bool:
+    return min(boundary_of(choice) - least, greatest - boundary_of(choice)) <= rules.refined_ends * (greatest - least)
 
 
 @inline

@@ -130,8 +130,10 @@ def zoom_on(rules: Rules, span: Span, n_rows: int, is_set: Number) -> Zoom:
     width = to_int32(span.greatest - span.least)
     width_bits = (reinterpret(to_float32(width)) >> 23) - 126  # vectors have no `bit_length`
     start, shift = span.least, to_int32(maximum(width_bits - cell_bits, 0))
-    spare = (spread(to_int32(1), shift) << (shift + cell_bits)) - width - 1
-    edge = to_int32(where(is_set | (shift == 0), 0, minimum(spare >> (MAGNIFIED_BITS + 1), width >> 6)))
+    edge = spread(to_int32(0), shift)
+    if rules.magnifies_ends:
+        spare = (spread(to_int32(1), shift) << (shift + cell_bits)) - width - 1
+        edge = to_int32(where(is_set | (shift == 0), 0, minimum(spare >> (MAGNIFIED_BITS + 1), width >> 6)))
     start, shift = to_int32(where(is_set, 0, start)), to_int32(where(is_set, POSITION_SHIFT, shift))
     return Zoom(start, shift, rules.magnifies_ends != 0, to_int32(where(is_set, NO_RANK, width)), edge)
 

@@ -10,7 +10,7 @@ from ...compiler.lanes import count_lanes, gather, lane_at, lane_bits, lane_max,
 from ...layout import Rules, TrainingSet
 from ...rules.criteria import NO_GAIN, ONE
 from ...rules.fixed_point import frame_of
-from ...rules.refining import WINDOWS, is_faint, may_refine
+from ...rules.refining import WINDOWS, is_faint, is_near_end, may_refine
 from ...rules.sets import takes_sets
 from ...rules.splits import MISSING_LEFT, Span, Zoom, features_wanted, limits_of, zoom_on
 from .cells import choices_of, lay_grid
@@ -36,7 +36,7 @@ class Split(NamedTuple):
     gain: Number
     feature: int  # -1 for none
     choice: int
-    shift: int  # of its zoom, until it has been refined
+    shift: int  # of its zoom, if it may yet be refined, and otherwise 0
 
 
 class Trial(NamedTuple):
@@ -102,7 +102,7 @@ def find_split(
 
 @inline
 def _is_refined(rules: Rules, space: Workspace, n_rows: int, missing: int, totals: Totals, best: Split) -> bool:
-    if not may_refine(rules, n_rows, best.shift):
+    if best.shift == 0:
         return False
     left_weight = left_weight_of(space.features.best, space.sums, n_rows, missing, best.choice)
     return is_faint(rules, best.gain, left_weight, totals.weight)
@@ -150,4 +150,9 @@ def _try_group(
     keep_lane(space.features, group, lane)
     if by_level and lane_bits(is_set) >> lane & 1:
         choice = rewrite_best(space.ordering, group, lane, space.features.best, choice)
-    return Split(gain, int64(lane_at(group.features, lane)), choice, int64(lane_at(where(is_set, 0, zoom.shift), lane)))
+    shift = 0
+    if may_refine(rules, group.n_rows) and is_near_end(
+        rules, choice, lane_at(span.least, lane), lane_at(span.greatest, lane)
+    ):
+        shift = lane_at(where(is_set, 0, zoom.shift), lane)
+    return Split(gain, int64(lane_at(group.features, lane)), choice, int64(shift))

@@ -50,6 +50,7 @@ def _usual_grower(kind: int, is_random: int, has_sets: int, counts_rows: bool) -
             coarse_rows=rules.coarse_rows,
             magnifies_ends=rules.magnifies_ends,
             refined_rows=rules.refined_rows,
+            refined_ends=rules.refined_ends,
             faint_excess=rules.faint_excess,
             min_weight_leaf=rules.min_weight_leaf,
             min_weight_split=rules.min_weight_split,

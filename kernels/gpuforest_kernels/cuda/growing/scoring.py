@@ -10,7 +10,7 @@ from ...compiler.lanes import lane_max, lane_min, lane_numbers
 from ...layout import Array, Rules, has_shares, many_classes
 from ...rules.criteria import NO_GAIN, ONE, ZERO, Limits, channel_term, limit_leaf_size, split_gain
 from ...rules.fixed_point import frame_of
-from ...rules.refining import is_faint, may_refine
+from ...rules.refining import is_faint, is_near_end, may_refine
 from ...rules.sets import takes_sets
 from ...rules.splits import MISSING_LEFT, cell_boundary, limits_of, sides, trend_of
 from ..gpu import WARP
@@ -153,7 +153,8 @@ def score_features(
             best, left_weight = found, lane_max(where(lane_numbers() == index, left_weights, 0))
         side = to_int32(side + MISSING_LEFT)
     winner = warp_max(best)
-    is_refined = not is_set and may_refine(rules, task.n_rows, feature.zoom.shift) and best == winner
+    is_refined = best == winner and not is_set and may_refine(rules, task.n_rows)
+    is_refined = is_refined and is_near_end(rules, choice_of(best), span.least, span.greatest)
     faint_lanes = ballot(is_refined and is_faint(rules, gain_of(best), left_weight, weight))
     if my_lane() == 0:
         drawn.candidates[uint64(warp_task())] = winner
