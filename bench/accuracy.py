@@ -27,7 +27,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from bench import datasets
 from bench.datasets import Dataset
-from bench.hard_tables import TABLES
+from bench.hard_tables import TABLE_SPLITS, TABLES
 from bench.report import markdown_table
 
 SPLITS = 10
@@ -145,7 +145,12 @@ def compare_all(files: dict[str, Path], options: argparse.Namespace) -> Iterator
             name, [frame] * (LARGE_SET_SPLITS if len(frame.y) > LARGE_SET_ROWS else SPLITS), True, options
         )
     for name, make in TABLES.items() if options.generated else ():
-        yield from compare(name, [make(np.random.default_rng([1, seed])) for seed in range(SPLITS)], False, options)
+        yield from compare(
+            name,
+            [make(np.random.default_rng([1, seed])) for seed in range(TABLE_SPLITS.get(name, SPLITS))],
+            False,
+            options,
+        )
 
 
 def make_parser() -> argparse.ArgumentParser:

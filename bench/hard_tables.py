@@ -38,8 +38,8 @@ def _idle(rng: Rng, n_columns: int, n_levels: int, classifies: bool = False) -> 
     return Dataset(frame, (y > np.median(y)) * 1, "classification") if classifies else Dataset(frame, y, "regression")
 
 
-def _sorted_ids(rng: Rng) -> Dataset:
-    y, X = np.sort(rng.integers(2, size=1000)), _numbers(rng, 1000)
+def _ids(rng: Rng) -> Dataset:
+    y, X = rng.integers(2, size=1000), _numbers(rng, 1000)
     return Dataset(X.assign(x0=X["x0"] + 1.5 * y, id=_named(10_000 + np.arange(1000))), y, "classification")
 
 
@@ -65,10 +65,12 @@ TABLES: dict[str, Callable[[Rng], Dataset]] = {
     "2 idle columns of 50 levels": partial(_idle, n_columns=2, n_levels=50),
     "4 idle columns of 12 levels": partial(_idle, n_columns=4, n_levels=12),
     "2 idle columns, 2 classes": partial(_idle, n_columns=2, n_levels=50, classifies=True),
-    "ids sorted by label": _sorted_ids,
+    "an id for each row": _ids,
     "a rare tail": partial(_rare, is_rare=lambda X: X["x0"] > 3),
     "two rare tails": partial(_rare, is_rare=lambda X: X["x0"].abs() > 3.1),
     "a narrow band": partial(_rare, is_rare=lambda X: (X["x0"] - 0.3).abs() < 0.003),
     "a rare corner": partial(_rare, is_rare=lambda X: (X["x0"] > 1.7) & (X["x1"] > 1.7)),
     "a rare, large step": _heavy_tail,
 }
+# Where ten splits are too few to tell: one holds out about 12 rows of the band, and the votes on those are close.
+TABLE_SPLITS = {"a narrow band": 40}

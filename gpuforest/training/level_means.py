@@ -21,6 +21,9 @@ from .growing import WeightedRows
 MOST_MEANS = 16  # for one column
 FEW_CLASSES = 8
 COMMON_ROWS = 20  # a level with fewer is rare
+# Weak means win splits that stronger features would make better use of. A column keeps its means if they explain this
+# share of the variance of an amount or of a class, or this many times the square of a class's share.
+TELLING_OF_AMOUNTS, TELLING_OF_CLASSES, TELLING_OF_RARE = 0.005, 0.02, 0.1
 PRIOR_ROWS = 3  # a level's mean is that of its rows and of this many more, which have the mean of all
 CLIPPED = 1000  # one in this many targets at either end is clipped, lest an outlier decide every level's prior
 
@@ -38,6 +41,14 @@ class Channel(NamedTuple):
             return self.members[targets[self.output]]
         low, high = self.bounds
         return (targets[self.output].astype(np.float64).clip(low, high) - low) / (high - low or 1)
+
+    def least_explained(self, targets: Array, weights: Array) -> float:
+        """The variance that means must explain to be kept. A rare class has little, though its odds may differ much."""
+        values = self.values(targets)
+        mean = float(np.average(values, weights=weights))
+        if self.members is None:
+            return TELLING_OF_AMOUNTS * float(np.average((values - mean) ** 2, weights=weights))
+        return min(TELLING_OF_CLASSES * mean * (1 - mean), TELLING_OF_RARE * min(mean, 1 - mean) ** 2)
 
 
 def needs_means(category: Category, classes: tuple[Array, ...]) -> bool:
@@ -63,10 +74,13 @@ def fit_means(
     by_row = targets, weights, np.asarray(folds_of(range(n_rows), 0, np), np.int8)
     sums = executor.combine(_add_sums, executor.visit(table, _sum_levels, n_slots, channels, by_row=by_row))
     prior_weight = PRIOR_ROWS * weights.sum() / n_rows
-    return {
-        column: _lookup(category, _shrunk_means(level_sums, prior_weight, category))
-        for level_sums, (column, category) in zip(sums, categories.items(), strict=True)
-    }
+    floors = [channel.least_explained(targets, weights) for channel in channels]
+    lookups = {}
+    for level_sums, (column, category) in zip(sums, categories.items(), strict=True):
+        means = _shrunk_means(level_sums, prior_weight, category)
+        is_telling = (_explained(level_sums, means) > floors).any()
+        lookups[column] = _lookup(category, means if is_telling else means[:0])
+    return lookups
 
 
 def _amount_channels(targets: Array) -> Iterator[Channel]:
@@ -132,6 +146,12 @@ def _shrunk_means(sums: Array, prior_weight: float, category: Category) -> Array
     return means
 
 
+def _explained(sums: Array, means: Array) -> Array:
+    """For each channel, the covariance of the rows' values with the means that they get from the other folds."""
+    priors = sums[1:].sum(axis=(1, 2), keepdims=True) / sums[0].sum()
+    return ((sums[1:] - priors * sums[0]) * means[:, :FOLDS]).sum(axis=(1, 2)) / sums[0].sum()
+
+
 def _count_levels(category: Category, least_rows: int) -> int:
     """Those that keep a place of their own, and come first."""
     if category.is_ordered or len(category.levels) <= SET_LEVELS:
@@ -140,7 +160,7 @@ def _count_levels(category: Category, least_rows: int) -> int:
 
 
 def _lookup(category: Category, means: Array) -> Array:
-    """The code, and then the means unless no level has two rows."""
+    """The code, and then the means."""
     codes = np.minimum(np.arange(means.shape[2], dtype=np.float64), _count_levels(category, COMMON_ROWS))
     codes[-1] = np.nan
-    return np.stack([np.broadcast_to(codes, means.shape[1:]), *(means if len(codes) > 2 else ())], dtype=np.float32)
+    return np.stack([np.broadcast_to(codes, means.shape[1:]), *means], dtype=np.float32)

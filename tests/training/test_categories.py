@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.inspection import partial_dependence
+from sklearn.metrics import roc_auc_score
 
 import gpuforest
 from gpuforest import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
@@ -230,9 +231,11 @@ def test_a_level_without_rows_lies_between_its_neighbours_in_a_long_order():
 @pytest.mark.parametrize("n_levels", [1000, 100], ids=["order alone", "order and means"])
 def test_a_long_order_does_not_leak(n_levels):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"grade": pd.Categorical(rng.integers(n_levels, size=4000), range(n_levels), ordered=True)})
-    model = forest(2, 60, oob_score="roc_auc").fit(X, rng.integers(2, size=4000))
-    assert model.oob_score_ < 0.56 and bool(model.forest_.means) == (n_levels == 100)
+    X = pd.DataFrame({"grade": pd.Categorical(rng.integers(n_levels, size=8000), range(n_levels), ordered=True)})
+    y = rng.random(8000) < rng.uniform(0.2, 0.8, n_levels)[X["grade"].cat.codes]
+    model = forest(2, 60, oob_score="roc_auc").fit(X[:4000], y[:4000])
+    assert model.oob_score_ < roc_auc_score(y[4000:], model.predict_proba(X[4000:])[:, 1]) + 0.03
+    assert model.forest_.n_features == 1 + (n_levels == 100)
     codes = X["grade"].cat.codes.to_numpy("float64")[:, None]
     assert_allclose(treelite.gtil.predict(model.to_treelite(), codes).squeeze(), model.predict_proba(X))
     assert forest().fit(X[:1], [3.0]).predict(X[:2]).tolist() == [3, 3]
@@ -248,3 +251,13 @@ def test_levels_that_a_later_batch_brought_are_read_alike_by_every_way_of_predic
     codes = {level: code for code, level in enumerate(model.forest_.columns[1][1])}
     rows = X[:96].assign(shop=X["shop"].map(codes)).to_numpy("float64")
     assert_allclose(treelite.gtil.predict(model.to_treelite(), rows).squeeze(), expected)
+
+
+@pytest.mark.parametrize(
+    ("odds", "n_features"), [((0.3, 0.3), 1), ((0.28, 0.32), 1), ((0.002, 0.02), 2), ((0.1, 0.5), 2)]
+)
+def test_means_are_kept_where_they_tell_something(odds, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.integers(100, size=(50_000, 1))
+    model = forest(2, 1, categorical_features=[0]).fit(X, rng.random(50_000) < np.take(odds, X[:, 0] % 2))
+    assert model.forest_.n_features == n_features

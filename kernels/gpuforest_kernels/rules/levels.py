@@ -88,7 +88,7 @@ def float32_threshold(threshold: float) -> float:
 
     That is the tie above the last such float32, or the float64 before the tie if it rounds up, to an even one.
     """
-    if abs(threshold) <= EVENLY_SPACED:
+    if abs(threshold) < EVENLY_SPACED:
         steps = int64(math.floor(threshold / LEAST_FLOAT32))
         tie = reinterpret((steps + 0.5) * LEAST_FLOAT32)
     else:
