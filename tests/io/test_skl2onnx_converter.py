@@ -18,7 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import gpuforest
 from gpuforest import ExportError, RandomForestClassifier, RandomForestRegressor
 from tests.fitted_models import CASES, CLASSES, X, Y, fitted
-from tests.io.onnx_runtime import assert_same, run
+
+from .onnx_runtime import assert_same, run
 
 COMMON = {"max_depth": 5, "random_state": 0, "device": "cpu"}
 ROWS = X[:, :3].astype(np.float32)

@@ -1,41 +1,30 @@
 """Grow the whole subtree of a small node in one warp, with a lane for each row.
 
-Each node of the subtree owns a segment of the lanes, and the nodes of a level are split side by side. A lane scores
-the boundary at its own row's rank.
+Each node of the subtree owns a segment of the lanes, and the nodes of a level are split side by side.
 """
 
 from typing import NamedTuple
 
 from numba import cuda, int32, int64, uint32, uint64
 
-from ...compiler.arithmetic import Number, to_float64, to_int32, where
+from ...compiler.arithmetic import to_float64, to_int32, where
 from ...compiler.compilation import inline
 from ...layout import Array, NodeRows, Rules, Samples
 from ...rules import children, splits
 from ...rules.children import Tally
-from ...rules.criteria import NO_GAIN, ONE
 from ...rules.draws import child_key, feature_at
 from ...rules.fixed_point import Frame, distance, frame_of, write_amounts
 from ...rules.sets import (
-    Moments,
-    add_row,
-    draw_guide,
-    guide_pair,
-    level_key,
-    level_spread,
-    merit_of,
-    rewritten,
     set_member,
     takes_sets,
 )
-from ...rules.splits import CHOICE_BITS, MISSING_LEFT, Span
+from ...rules.splits import CHOICE_BITS
 from ..gpu import WARP
 from ..toolchain import BLOCK_THREADS
 from ..warp import (
     Segment,
     ballot,
     count_before,
-    count_bits,
     from_lane,
     my_lane,
     segment_max,
@@ -45,12 +34,10 @@ from ..warp import (
     warp_in_block,
     warp_task,
 )
-from .exact import exact_gain
-from .features import fixed_pair, next_feature
+from .features import fixed_pair
 from .frontier import (
     Finished,
     Frontier,
-    Lookups,
     Place,
     child_place,
     count_rows,
@@ -60,19 +47,11 @@ from .frontier import (
     new_place,
     place_of,
 )
+from .small_search import NO_CHOICE, Search, SmallTable, find_split, reorder_levels
 
 SHARED_PAIRS = 2 * BLOCK_THREADS
-NO_CHOICE = 2**62
 
 _over_segment = children.tally_reducer(segment_sum, segment_min, segment_max)
-
-
-class SmallTable(NamedTuple):
-    bins: Array
-    lookups: Lookups
-    varying: Array  # the features that vary in the nodes of the level above
-    pairs: Array  # room for the amounts of several outputs, as in `Drawn`
-    stretch: int
 
 
 class Subtree(NamedTuple):
@@ -102,111 +81,9 @@ class LaneNode(NamedTuple):
 class Found(NamedTuple):
     """What a search leaves for the stages after it."""
 
-    tagged: int  # see `_find_split`
+    tagged: int  # see `find_split`
     pair: tuple[int, int]  # my sample's fixed weight, and its amount or class
     frame: Frame
-
-
-class Search(NamedTuple):
-    """A lane's node, while its split is sought."""
-
-    segment: Segment
-    key: int
-    first_word: int  # of its ancestor's mask
-    n_wanted: int  # features; 0 if it is a leaf
-    weight: int
-    scale: float
-    bounds: tuple[float, float]
-    frame: Frame
-
-
-@inline
-def _next_varying(table: SmallTable, node: Search, position: int, row: int, is_looking: bool) -> tuple:
-    """Move each node that is looking on to its next feature that varies. Return (position, feature or -1, my rank)."""
-    feature, rank = to_int32(-1), to_int32(0)
-    is_found = False
-    while ballot(is_looking):
-        if is_looking:
-            position, feature = next_feature(node.key, position, table.bins.shape[1], table.varying, node.first_word)
-            is_looking = feature >= 0
-            if is_looking:
-                rank = to_int32(table.bins[uint32(row), uint32(feature)])
-        is_found |= ballot((rank != from_lane(rank, node.segment.start)) & is_looking) & node.segment.members != 0
-        is_looking &= not is_found
-    return position, feature, rank
-
-
-@inline
-def _draw_choice(rules: Rules, table: SmallTable, node: Search, feature: int, rank: int, has_missing: bool) -> int:
-    greatest = segment_max(to_int32(splits.sorting_rank(rank, table.lookups.missing, MISSING_LEFT)), node.segment)
-    span = Span(segment_min(rank, node.segment), greatest, has_missing)
-    is_set = takes_sets(rules, table.lookups.takes_sets, feature)
-    return splits.random_choice(table.lookups.levels, node.key, feature, span, is_set) if feature >= 0 else to_int32(0)
-
-
-@inline
-def _reorder(
-    rules: Rules, table: SmallTable, rows: NodeRows, segment: Segment, key: int, feature: int, rank: int
-) -> tuple[int, Number]:
-    """My rank, rewritten if the feature takes sets, and the feature's merit.
-
-    A level's position is the number of rows that come before it. Its first row speaks for it in the merit.
-    """
-    is_set = takes_sets(rules, table.lookups.takes_sets, feature)
-    if not rules.has_sets or not ballot(is_set):
-        return to_int32(rank), ONE
-    my_index, keys = warp_in_block() * WARP + my_lane(), cuda.shared.array(BLOCK_THREADS, int64)
-    rows.ranks[my_index] = rank
-    weight = amount = position = 0
-    moments, is_first = Moments(0, 0, 0, 0, 0), is_set
-    cuda.syncwarp()
-    guide = draw_guide(rules, rows, key, feature) if is_set else 0
-    for row in range(rows.start, rows.stop if is_set else 0):
-        pair = guide_pair(rules, rows, guide, row)
-        moments = add_row(moments, pair)
-        if rows.ranks[uint64(row)] == rank:
-            weight, amount = weight + pair[0], amount + pair[1]
-            is_first &= row >= my_index
-    spread = segment_sum(level_spread(moments, weight, amount) if is_first else 0, segment)
-    merit = merit_of(rules, moments, spread, count_bits(ballot(is_first) & segment.members))
-    is_level = is_set and rank != table.lookups.missing
-    keys[my_index] = level_key(rank, weight, amount) if is_level else level_key(rank, 0, 0)
-    cuda.syncwarp()
-    for row in range(rows.start, rows.stop):
-        position += keys[uint64(row)] < keys[my_index]
-    cuda.syncwarp()
-    return rewritten(rules, key, feature, rank, position) if is_level else to_int32(rank), merit
-
-
-@inline
-def _find_split(rules: Rules, table: SmallTable, node: Search, row: int, rows: NodeRows) -> int:
-    """The node's best choice, tagged with its feature's position in the node's order, or NO_CHOICE."""
-    missing, my_index = to_int32(table.lookups.missing), uint32(warp_in_block() * WARP + my_lane())
-    best_gain, best_choice = NO_GAIN, NO_CHOICE
-    position, n_wanted = to_int32(-1), node.n_wanted
-    while ballot(n_wanted > 0):
-        position, feature, rank = _next_varying(table, node, position, row, n_wanted > 0)
-        rank, merit = _reorder(rules, table, rows, node.segment, node.key, feature, rank)
-        n_wanted = to_int32(n_wanted - 1 if feature >= 0 else 0)
-        missing_lanes, side = ballot((feature >= 0) & (rank == missing)), to_int32(0)
-        has_missing = missing_lanes & node.segment.members != 0
-        drawn = _draw_choice(rules, table, node, feature, rank, has_missing) if rules.is_random else to_int32(0)
-        while side <= MISSING_LEFT * (missing_lanes != 0):
-            rows.ranks[my_index] = boundary = to_int32(splits.sorting_rank(rank, missing, side))
-            choice, is_tried = to_int32(side + rank), side == 0 or has_missing
-            if rules.is_random:
-                boundary, choice, is_tried = to_int32(splits.boundary_of(drawn)), drawn, side == drawn & MISSING_LEFT
-            cuda.syncwarp()
-            if feature >= 0 and is_tried:
-                trend = splits.trend_of(rules, table.lookups.constraints, feature)
-                limits = splits.limits_of(rules, node.weight, node.scale, trend, node.bounds, node.frame, merit)
-                gain = exact_gain(rules, rows, limits, boundary)
-                if gain > best_gain:
-                    best_gain, best_choice = gain, int64(position) << CHOICE_BITS | choice
-            cuda.syncwarp()
-            side = to_int32(side + MISSING_LEFT)
-    is_best = best_gain == segment_max(best_gain, node.segment)
-    return segment_min(where(is_best, best_choice, NO_CHOICE), node.segment)
 
 
 @inline
@@ -248,7 +125,7 @@ def _best_split(
         n_wanted = to_int32(splits.features_wanted(rules, count_rows(node.place)) if may_try else 0)
         total_weight, total_amount = segment_sum(pair[0], segment), segment_sum(pair[1], segment)
         search = Search(segment, node.key, subtree.first_word, n_wanted, total_weight, node.scale, node.bounds, frame)
-        tagged = _find_split(rules, table, search, row, _rows(table, subtree, segment, total_amount))
+        tagged = find_split(rules, table, search, row, _rows(table, subtree, segment, total_amount))
     return Found(tagged, pair, frame)
 
 
@@ -274,7 +151,7 @@ def _partition(
     if is_split:
         feature = feature_at(node.key, found.tagged >> CHOICE_BITS, table.bins.shape[1])
         rank = table.bins[uint32(sample.row), uint32(feature)]
-    rank, _ = _reorder(rules, table, _rows(table, subtree, segment, 0), segment, node.key, feature, rank)
+    rank, _ = reorder_levels(rules, table, _rows(table, subtree, segment, 0), segment, node.key, feature, rank)
     empty = children.empty_tally(0)
     tally = children.tally_row(empty, rank, found.pair, missing, choice) if is_split else empty
     is_left, lefts = tally.left_rows != 0, ballot(tally.left_rows != 0) & segment.members
