@@ -54,7 +54,9 @@ def fit(estimator: Any, options: Options, X: Any, y: Any, sample_weight: Any = N
 def _model_for(estimator: Any, X: Any) -> Any:
     """With the estimator's parameters and, for a warm start, its trees."""
     ours, stock = COUNTERPARTS[type(estimator)], type(estimator)()
-    given, defaults, known = estimator.get_params(deep=False), stock.get_params(), inspect.signature(ours).parameters
+    given = estimator.get_params(deep=False)
+    defaults = stock.get_params()
+    known = inspect.signature(ours).parameters
     if "categorical_features" in given and not _has_no_categories(given.pop("categorical_features"), X):
         raise Unserved("scikit-learn is to split on categories")
     if unknown := [name for name in given if name not in known and given[name] != defaults[name]]:

@@ -12,15 +12,15 @@ def index_of(values: Any) -> pd.Index | None:
 
 def pair_rows(values: Any, name: str, index: pd.Index | None) -> Any:
     """The values in the order of X's `index`. They stay as they are if either has no index that names its rows."""
-    own = index_of(values)
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
+    given = index_of(values)
+    if given is None or index is None or len(given) != len(index) or given.equals(index):
         return values
-    counting = _only_counts(own), _only_counts(index)
+    counting = _only_counts(given), _only_counts(index)
     if all(counting):
         return values
-    are_same = own.nlevels == index.nlevels and own.isin(index).all() and index.isin(own).all()
-    if are_same and own.is_unique:
-        return values.iloc[own.get_indexer(index)]
+    are_same = given.nlevels == index.nlevels and given.isin(index).all() and index.isin(given).all()
+    if are_same and given.is_unique:
+        return values.iloc[given.get_indexer(index)]
     if not are_same and any(counting):
         return values
     cause = "repeats labels, in another order than X's" if are_same else "has other labels than X's"

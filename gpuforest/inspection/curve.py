@@ -149,7 +149,9 @@ class _Residuals:
 
     def summary(self, weights: Array | None, progress: Progress) -> tuple[Array, Array]:
         is_scored, errors = self.n_voters > 0, self.moments.per_tree()[1]
-        sums, n_voters, weights = self.sums[is_scored], self.n_voters[is_scored], of_scored(weights, is_scored)
+        sums = self.sums[is_scored]
+        n_voters = self.n_voters[is_scored]
+        weights = of_scored(weights, is_scored)
         forest_error = np.average((sums / n_voters[:, None]) ** 2, 0, weights)
         forest_error -= _added_variance(self.bags, sums, self.squares[is_scored], n_voters, weights)
         return 1 - errors.mean(axis=0) / self.targets.var(axis=0), forest_error / np.sqrt(errors).mean(axis=0) ** 2

@@ -11,7 +11,9 @@ from .._version import __version__
 
 ML = "ai.onnx.ml"
 # The first with thresholds in float64, and the last that skl2onnx takes. All three date from ONNX 1.11.
-ML_OPSET, OPSET, IR_VERSION = 3, 16, 8
+ML_OPSET = 3
+OPSET = 16
+IR_VERSION = 8
 TEXT = np.dtype(object)
 
 

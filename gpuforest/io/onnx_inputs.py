@@ -12,7 +12,9 @@ from ..model.forest import Forest
 from .onnx_graph import TEXT, Tensor
 from .sklearn_export import ExportError
 
-FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+INT64 = np.dtype(np.int64)
 
 
 def column_names(model: Any) -> list[str] | None:

@@ -103,7 +103,9 @@ def _out_of_bag(model: Any, table: Table, actual: Array) -> Scored | None:
     for rows, votes in ballots(bags, Progress(False, "cpu"), "scored"):
         running.add(rows, votes)
     rows, kept = np.flatnonzero(running.weights), model._history_["kept"]
-    votes, row_errors, n_trees = running.means(rows), np.zeros(len(bags.targets)), model.forest_.n_trees
+    votes = running.means(rows)
+    row_errors = np.zeros(len(bags.targets))
+    n_trees = model.forest_.n_trees
     row_errors[rows] = bags.errors(votes, rows)
     actual, predicted = actual[rows if kept is None else kept[rows]], _present(model, votes)
     try:

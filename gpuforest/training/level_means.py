@@ -23,7 +23,9 @@ FEW_CLASSES = 8
 COMMON_ROWS = 20  # a level with fewer is rare
 # Weak means win splits that stronger features would make better use of. A column keeps its means if they explain this
 # share of the variance of an amount or of a class, or this many times the square of a class's share.
-TELLING_OF_AMOUNTS, TELLING_OF_CLASSES, TELLING_OF_RARE = 0.005, 0.02, 0.1
+TELLING_OF_AMOUNTS = 0.005
+TELLING_OF_CLASSES = 0.02
+TELLING_OF_RARE = 0.1
 PRIOR_ROWS = 3  # a level's mean is that of its rows and of this many more, which have the mean of all
 CLIPPED = 1000  # one in this many targets at either end is clipped, lest an outlier decide every level's prior
 

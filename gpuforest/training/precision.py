@@ -37,7 +37,9 @@ def round_levels(values: Array, counts: Array, may_round: Array, backend: Backen
 
     `counts` and the flags are on the host.
     """
-    xp, starts, is_rounded = backend.xp, np.append(0, counts.cumsum()), may_round.copy()
+    xp = backend.xp
+    starts = np.append(0, counts.cumsum())
+    is_rounded = may_round.copy()
     with np.errstate(over="ignore"):
         rounded = values.astype(np.float32).astype(np.float64) + 0.0
     # Only a column in which a level merges with the next, or overflows, need be looked at.

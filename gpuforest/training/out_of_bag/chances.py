@@ -19,7 +19,9 @@ SELDOM = 0.5
 # So many scored rows can stand for their kind: the standard error of their accuracy is then at most 0.11.
 FEWEST_SCORED = 20
 # A figure may overlook these parts of all rows, of one class, and of a target's variance.
-OVERLOOKED_ROWS, OVERLOOKED_CLASS, OVERLOOKED_VARIANCE = 0.03, 0.5, 0.05
+OVERLOOKED_ROWS = 0.03
+OVERLOOKED_CLASS = 0.5
+OVERLOOKED_VARIANCE = 0.05
 # A few trees err more than the forest. The heavy rows' lack of them may add this part to the squared error, or else
 # take this much off R².
 ADDED_ERROR, LOST_R2 = 0.1, 0.02

@@ -40,10 +40,10 @@ def _own_groups() -> Iterator[tuple[Controller, Path]]:
     """The process's groups and all above them, since the limit of each holds."""
     for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
         _, names, path = line.split(":", 2)
-        own = Path(path.lstrip("/"))
+        innermost = Path(path.lstrip("/"))
         for controller in CONTROLLERS:
             if controller.name in names.split(","):
-                yield from ((controller, GROUPS / names / group) for group in (own, *own.parents))
+                yield from ((controller, GROUPS / names / group) for group in (innermost, *innermost.parents))
 
 
 def _room_in(group: Path, controller: Controller) -> int:
